@@ -1,0 +1,80 @@
+"""What the gateway asks of an engine."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from adapters.tree import Relation
+from adapters.types import Row, Type
+
+
+class SourceError(Exception):
+    """The data cannot be opened or read. The message is for the owner."""
+
+
+class EngineError(Exception):
+    """The engine failed on a tree. The message may quote data, so only the owner's log gets it."""
+
+
+class Interrupted(Exception):
+    def __init__(self, *, timed_out: bool) -> None:
+        super().__init__("timed out" if timed_out else "cancelled")
+        self.timed_out = timed_out
+
+
+class Control:
+    """One statement's deadline, and a way to stop it from another thread."""
+
+    def __init__(self, seconds: float | None = None) -> None:
+        self._deadline = None if seconds is None else time.monotonic() + seconds
+        self._lock = threading.Lock()
+        self._stops: list[Callable[[], None]] = []
+        self.cancelled = False
+
+    def seconds_left(self) -> float | None:
+        return None if self._deadline is None else max(0.0, self._deadline - time.monotonic())
+
+    def cancel(self) -> None:
+        with self._lock:
+            self.cancelled = True
+            for stop in self._stops:
+                stop()
+
+    def check(self) -> None:
+        if self.cancelled or self.seconds_left() == 0:
+            raise Interrupted(timed_out=not self.cancelled)
+
+    @contextmanager
+    def stoppable(self, stop: Callable[[], None]) -> Iterator[None]:
+        """While the block runs, `cancel` calls `stop`."""
+        with self._lock:
+            self.check()
+            self._stops.append(stop)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._stops.remove(stop)
+
+
+class Adapter(Protocol):
+    """An engine with the policy's tables in it. Every method may be called from any thread."""
+
+    def column_types(self, table: str) -> dict[str, Type]:
+        """The columns that a `Scan` may name. They depend on no row of a private table."""
+
+    def check(self, tree: Relation) -> None:
+        """Raise `EngineError` if the tree cannot run here, without reading any row."""
+
+    def run(self, tree: Relation, control: Control) -> list[Row]:
+        """The tree's rows. No value in the data can make this raise."""
+
+    def export(self, table: str, path: Path) -> None:
+        """Write a public table to a Parquet file."""
+
+    def close(self) -> None: ...

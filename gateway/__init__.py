@@ -1,0 +1,1 @@
+"""Everything between SQL text and a noisy answer."""

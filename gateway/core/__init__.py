@@ -1,0 +1,1 @@
+"""The trusted core: ownership, bounding and noise."""

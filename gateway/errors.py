@@ -1,0 +1,82 @@
+"""Errors say whose fault it is, and carry a SQLSTATE and an exit status. None quotes private data."""
+
+from __future__ import annotations
+
+
+class GatewayError(Exception):
+    """Something failed that is neither the query's fault nor the budget's."""
+
+    sqlstate = "58000"
+    exit_status = 1
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        hint: str | None = None,
+        position: int | None = None,
+        sqlstate: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        self.position = position  # in the statement's text, in characters, counted from 1
+        if sqlstate is not None:
+            self.sqlstate = sqlstate
+
+
+class UsageError(GatewayError):
+    """The owner's command or policy is wrong."""
+
+    sqlstate = "F0000"
+    exit_status = 2
+
+
+class Refused(GatewayError):
+    """The statement will not be answered, whatever the data holds. It costs nothing."""
+
+    sqlstate = "0A000"
+    exit_status = 3
+
+
+class InvalidSql(Refused):
+    """PostgreSQL would reject it too; `sqlstate` says why."""
+
+    sqlstate = "42601"
+
+
+class Forbidden(Refused):
+    """It would reveal rows, or write."""
+
+    sqlstate = "42501"
+
+
+class TooLarge(Refused):
+    sqlstate = "54000"
+
+
+class TooComplex(Refused):
+    sqlstate = "54001"
+
+
+class Denied(GatewayError):
+    """The budget cannot pay for it."""
+
+    sqlstate = "53400"
+    exit_status = 4
+
+
+class Cancelled(GatewayError):
+    sqlstate = "57014"
+
+
+class AccessRevoked(GatewayError):
+    """The analyst is unknown or disabled. A connection ends with it."""
+
+    sqlstate = "28000"
+
+
+class InternalError(GatewayError):
+    """Our bug."""
+
+    sqlstate = "XX000"

@@ -1,0 +1,1 @@
+"""Stable mechanisms, each with its cost."""

@@ -1,0 +1,57 @@
+"""The policy joined with the source's column types: all that analysts may know without paying."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from adapters.types import Type, Value
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnSchema:
+    """`low`, `high` and `values` have the column's own type. Numeric `values` also set the bounds."""
+
+    name: str
+    type: Type
+    low: Value = None
+    high: Value = None
+    values: tuple[Value, ...] | None = None
+    description: str | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Via:
+    """A row belongs to the owner of the row of `table` whose `key` equals its `column`."""
+
+    column: str
+    table: str
+    key: str
+
+
+@dataclass(frozen=True, slots=True)
+class TableSchema:
+    """A table is public when it has no `entity`; with neither `unit` nor `via`, each row is a unit."""
+
+    name: str
+    columns: tuple[ColumnSchema, ...]  # unit and key columns included
+    entity: str | None = None
+    unit: str | None = None
+    via: Via | None = None
+    max_rows: int | None = None
+    description: str | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def public(self) -> bool:
+        return self.entity is None
+
+    @property
+    def one_row_per_unit(self) -> bool:
+        return not self.public and self.unit is None and self.via is None
+
+    def column(self, name: str) -> ColumnSchema:
+        return next(column for column in self.columns if column.name == name)
+
+
+Schema: TypeAlias = Mapping[str, TableSchema]

@@ -1,0 +1,1 @@
+"""Query objects: what is measured below the noise barrier."""

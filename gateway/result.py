@@ -1,0 +1,30 @@
+"""What a statement gives back, whichever front end asked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class ResultColumn:
+    name: str
+    oid: int  # of its PostgreSQL type
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    message: str
+    hint: str | None = None
+    warning: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    columns: tuple[ResultColumn, ...]
+    rows: Sequence[tuple[Any, ...]]
+    notices: tuple[Notice, ...] = ()
+    margins: Sequence[tuple[float | None, ...]] | None = None  # shaped like `rows`; None if all is exact
+    confidence: float = 0.95
+    replayed: bool = False  # every noisy number in it was already stored

@@ -1,0 +1,88 @@
+"""The `gateway.*` settings, which an analyst changes with SET or with a hint."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from decimal import Decimal, InvalidOperation
+from fractions import Fraction
+from typing import Any
+
+from gateway.errors import InvalidSql
+
+MAX_EPSILON = 10**9
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    epsilon: Fraction | None = None
+    margin: Fraction | None = None
+    confidence: Fraction = Fraction(95, 100)
+    mechanism: str | None = None  # None: the one that suits the composition rule
+    bounds: str = "declared"
+    strict: bool = False
+
+    def with_value(self, name: str, text: str) -> Settings:
+        """The settings after `SET gateway.<name> = <text>`. A price of one kind replaces the other."""
+        reader, expected = _READERS[_known(name)]
+        try:
+            value = reader(text.strip().lower())
+        except (ValueError, KeyError, InvalidOperation):
+            raise InvalidSql(
+                f'invalid value for parameter "gateway.{name}": "{text[:60]}"',
+                hint=f"Give {expected}.",
+                sqlstate="22023",
+            ) from None
+        if name in ("epsilon", "margin") and value is not None:
+            return replace(replace(self, epsilon=None, margin=None), **{name: value})
+        return replace(self, **{name: value})
+
+    def with_default(self, name: str, defaults: Settings) -> Settings:
+        return replace(self, **{name: getattr(defaults, _known(name))})
+
+    def show(self, name: str) -> str:
+        value = getattr(self, _known(name))
+        if isinstance(value, bool):
+            return "on" if value else "off"
+        return "" if value is None else f"{float(value):.12g}" if isinstance(value, Fraction) else str(value)
+
+
+def _known(name: str) -> str:
+    if name not in _READERS:
+        raise InvalidSql(
+            f'unrecognized configuration parameter "gateway.{name[:60]}"',
+            hint=f"The gateway's settings are {', '.join(NAMES)}.",
+            sqlstate="42704",
+        )
+    return name
+
+
+def _number(low: str, high: str) -> Callable[[str], Fraction]:
+    def read(text: str) -> Fraction:
+        # Compared as a Decimal first: 1e999999999 would take minutes to become a Fraction.
+        value = Decimal(text)
+        if len(text) > 60 or not Decimal(low) <= value <= Decimal(high):
+            raise ValueError(text)
+        return Fraction(value)
+
+    return read
+
+
+def _optional(reader: Callable[[str], Any]) -> Callable[[str], Any]:
+    return lambda text: reader(text) if text else None
+
+
+def _choice(*words: str) -> Callable[[str], str]:
+    return {word: word for word in words}.__getitem__
+
+
+_SWITCH = dict.fromkeys(("on", "true", "yes", "1"), True) | dict.fromkeys(("off", "false", "no", "0"), False)
+_READERS: dict[str, tuple[Callable[[str], Any], str]] = {
+    "epsilon": (_optional(_number("1e-9", str(MAX_EPSILON))), "a number from 1e-9 to 1e9"),
+    "margin": (_optional(_number("1e-12", "1e30")), "a positive number, in the units of the answer"),
+    "confidence": (_number("0.5", "0.999999999"), "a level from 0.5 to 0.999999999, such as 0.99"),
+    "mechanism": (_optional(_choice("gaussian", "laplace")), "'gaussian' or 'laplace'"),
+    "bounds": (_choice("declared", "auto"), "'declared' or 'auto'"),
+    "strict": (_SWITCH.__getitem__, "on or off"),
+}
+NAMES = tuple(_READERS)

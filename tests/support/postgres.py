@@ -1,0 +1,66 @@
+"""A real PostgreSQL on loopback, started once for each test process."""
+
+import glob
+import itertools
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from tests.support.programs import free_port, missing
+
+
+def find_initdb():
+    found = sorted(glob.glob("/usr/lib/postgresql/*/bin/initdb")) or [shutil.which("initdb")]
+    return found[-1]
+
+
+class Postgres:
+    def __init__(self):
+        self.programs = Path(find_initdb()).resolve().parent
+        self.folder = Path(tempfile.mkdtemp(prefix="gateway-pg-"))
+        self.port = free_port()
+        self._names = itertools.count()
+        self._user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+        if self._user:
+            shutil.chown(self.folder, self._user)
+        self._run("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "-N")
+        self.start()
+
+    def _run(self, program, *arguments):
+        command = [self.programs / program, *arguments]
+        subprocess.run(command, cwd=self.folder, user=self._user, check=True, stdout=subprocess.DEVNULL)
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -k '' -c timezone=UTC -c fsync=off -c jit=off"
+        self._run("pg_ctl", "start", "-w", "-D", "data", "-l", "log", "-o", options)
+
+    def stop(self):
+        self._run("pg_ctl", "stop", "-w", "-D", "data", "-m", "immediate")
+
+    def close(self):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def url(self, database="postgres"):
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self):
+        """The URL of a new, empty database."""
+        name = f"test_{next(self._names)}"
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if find_initdb() is None:
+        missing("PostgreSQL")
+    server = Postgres()
+    yield server
+    server.close()
