@@ -2,19 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
 from typing import Any, TypeVar
 
 from adapters.tree import Column, Expr, Node, Relation
 
 N = TypeVar("N", bound=Node)
-
-
-@cache
-def _field_names(kind: type) -> tuple[str, ...]:
-    return tuple(field.name for field in dataclasses.fields(kind))
 
 
 def _collect(value: object, found: list[Node]) -> None:
@@ -27,7 +20,7 @@ def _collect(value: object, found: list[Node]) -> None:
 
 def children(node: Node) -> list[Node]:
     found: list[Node] = []
-    for name in _field_names(node.__class__):
+    for name in node.__dataclass_fields__:
         _collect(getattr(node, name), found)
     return found
 
@@ -53,7 +46,7 @@ def _mapped(value: Any, change: Callable[[Any], Node]) -> Any:
 
 def map_children(node: N, change: Callable[[Any], Node]) -> N:
     """The node with each child changed; the very same object if none did."""
-    old = [getattr(node, name) for name in _field_names(node.__class__)]
+    old = [getattr(node, name) for name in node.__dataclass_fields__]
     new = [_mapped(value, change) for value in old]
     return node if all(a is b for a, b in zip(new, old, strict=True)) else type(node)(*new)
 
@@ -73,7 +66,7 @@ def substitute(node: N, replacements: Mapping[Any, Expr]) -> N:
             return replacements[current]
         return map_children(current, visit)
 
-    return visit(node) if replacements else node  # type: ignore[no-any-return]
+    return visit(node) if replacements else node
 
 
 def free_columns(node: Node) -> set[Column]:

@@ -1,0 +1,25 @@
+"""Who is asking, and in what state their session is."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from adapters.base import Control
+from gateway.settings import Settings
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    analyst: str
+    settings: Settings = field(default_factory=Settings)
+    control: Control = field(default_factory=Control)
+    now: datetime = field(default_factory=utc_now)  # the start of the transaction
+    database: str = "gateway"
+    process_id: int = 0
+    variables: Mapping[str, str] = field(default_factory=dict)  # what SHOW gives, by lower-case name
