@@ -1,0 +1,181 @@
+"""The workbench process. It is told where the public tables are, and nothing else about the source."""
+
+from __future__ import annotations
+
+import json
+import os
+import pickle
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import NoReturn
+
+import duckdb
+
+from gateway.errors import Forbidden, GatewayError, TooLarge
+from gateway.workbench.protocol import MEGABYTE, Frame, Kind, Limits, Sender, receive
+
+_BATCH_ROWS = 8192
+_CONCURRENT_STATEMENTS = 128
+_CONFIG: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "allow_community_extensions": False,
+    "allow_persistent_secrets": False,
+    "python_enable_replacements": False,
+    "temp_directory": "",
+}
+_LOCK_DOWN = (
+    "SET GLOBAL enable_external_access = false",
+    "SET GLOBAL disabled_filesystems = 'LocalFileSystem'",
+    "SET GLOBAL lock_configuration = true",
+)
+_SQLSTATES: dict[type[Exception], str] = {
+    duckdb.ConversionException: "22P02",
+    duckdb.OutOfRangeException: "22003",
+    duckdb.InvalidInputException: "22023",
+    duckdb.PermissionException: "42501",
+    duckdb.TransactionException: "42501",
+    duckdb.InterruptException: "57014",
+    duckdb.InternalException: "XX000",
+}
+
+
+def _open(tables: Mapping[str, str], settings: Sequence[str], limits: Limits) -> duckdb.DuckDBPyConnection:
+    database = duckdb.connect(config=_CONFIG | {"memory_limit": f"{limits.public_bytes}B"})
+    for setting in settings:
+        database.execute(setting)
+    for name, path in tables.items():
+        table, file = name.replace('"', '""'), path.replace("'", "''")
+        try:
+            database.execute(
+                f"CREATE TABLE \"{table}\" AS FROM read_parquet('{file}', hive_partitioning = false)"
+            )
+        except duckdb.Error as error:
+            if isinstance(error, duckdb.OutOfMemoryException) or "failed to allocate" in str(error):
+                raise TooLarge(
+                    f'public table "{name}" does not fit: public tables may take '
+                    f"{limits.public_bytes // MEGABYTE:,} MB of memory in all. List fewer of its columns"
+                ) from None
+            raise GatewayError(f'cannot copy public table "{name}": {_first_line(error)}') from None
+    [(held,)] = database.execute("SELECT sum(memory_usage_bytes) FROM duckdb_memory()").fetchall()
+    database.execute(f"SET GLOBAL memory_limit = '{held + limits.working_bytes}B'")
+    _cap_process_memory(2 * (held + limits.working_bytes) + 2048 * MEGABYTE)
+    for setting in _LOCK_DOWN:
+        database.execute(setting)
+    return database
+
+
+def _cap_process_memory(size: int) -> None:
+    """DuckDB's own limit leaves out strings and lists in flight, so the system backs it up."""
+    if sys.platform == "linux":
+        import resource
+
+        with suppress(ValueError):  # the limit that we inherited is lower already
+            resource.setrlimit(resource.RLIMIT_DATA, (size, size))
+
+
+def _first_line(error: BaseException) -> str:
+    """Later lines quote generated SQL and suggest the names of other tables."""
+    return str(error).partition("\n")[0].split(" Error: ", 1)[-1][:300]
+
+
+def _failure(job: int, error: Exception) -> Frame:
+    if isinstance(error, GatewayError):
+        reply = error.sqlstate, error.message
+    elif isinstance(error, duckdb.OutOfMemoryException | MemoryError):
+        reply = TooLarge.sqlstate, "the statement needs more memory than the gateway allows"
+    else:
+        reply = _SQLSTATES.get(type(error), "0A000"), _first_line(error)
+    return Frame(Kind.FAILED, job, json.dumps(reply).encode())
+
+
+class _Server:
+    def __init__(self, database: duckdb.DuckDBPyConnection, sender: Sender, limits: Limits) -> None:
+        self._database = database
+        self._sender = sender
+        self._limits = limits
+        self._pool = ThreadPoolExecutor(_CONCURRENT_STATEMENTS)
+        self._cursors: dict[int, duckdb.DuckDBPyConnection] = {}
+
+    def accept(self, frame: Frame) -> None:
+        if frame.kind is Kind.CANCEL:
+            threading.Thread(target=self._stop, args=(frame.job,), daemon=True).start()
+        else:
+            self._cursors[frame.job] = self._database.cursor()  # a new one keeps no earlier state
+            self._pool.submit(self._answer, frame)
+
+    def _stop(self, job: int) -> None:
+        # An interrupt is lost if it comes before the query starts, and is not seen inside one long call.
+        deadline = time.monotonic() + self._limits.grace_seconds
+        while (cursor := self._cursors.get(job)) is not None:
+            if time.monotonic() > deadline:
+                os._exit(1)
+            with suppress(duckdb.Error):
+                cursor.interrupt()
+            time.sleep(0.01)
+
+    def _answer(self, frame: Frame) -> None:
+        cursor = self._cursors[frame.job]
+        try:
+            self._execute(cursor, frame)
+        except duckdb.FatalException:
+            os._exit(1)
+        except Exception as error:
+            self._sender.send(_failure(frame.job, error))
+        finally:
+            del self._cursors[frame.job]
+            cursor.close()
+
+    def _execute(self, cursor: duckdb.DuckDBPyConnection, frame: Frame) -> None:
+        sql = frame.body.decode()
+        statements = cursor.extract_statements(sql)
+        if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+            raise Forbidden("only a single SELECT can be run")
+        cursor.execute("BEGIN TRANSACTION READ ONLY")
+        if frame.kind is Kind.CHECK:
+            cursor.execute(f"EXPLAIN {sql}")
+            self._sender.send(Frame(Kind.DONE, frame.job, pickle.dumps([])))
+        else:
+            self._send_rows(cursor.execute(statements[0]), frame.job)
+
+    def _send_rows(self, cursor: duckdb.DuckDBPyConnection, job: int) -> None:
+        count = size = 0
+        kind = Kind.ROWS
+        while kind is Kind.ROWS:
+            rows = cursor.fetchmany(_BATCH_ROWS)
+            body = pickle.dumps(rows, pickle.HIGHEST_PROTOCOL)
+            count, size = count + len(rows), size + len(body)
+            if count > self._limits.rows:
+                raise TooLarge(f"the result has more than {self._limits.rows:,} rows")
+            if size > self._limits.result_bytes:
+                raise TooLarge(f"the result is larger than {self._limits.result_bytes // MEGABYTE:,} MB")
+            kind = Kind.ROWS if len(rows) == _BATCH_ROWS else Kind.DONE
+            self._sender.send(Frame(kind, job, body))
+
+
+def main() -> NoReturn:
+    # Frames get a private copy of standard output, so that nothing a library prints can corrupt them.
+    sender = Sender(os.fdopen(os.dup(1), "wb"))
+    os.dup2(2, 1)
+    try:
+        if start := receive(sys.stdin.buffer, sys.maxsize):
+            options = json.loads(start.body)
+            limits = Limits(**options["limits"])
+            try:
+                server = _Server(_open(options["tables"], options["settings"], limits), sender, limits)
+            except Exception as error:
+                sender.send(_failure(start.job, error))
+                raise
+            sender.send(Frame(Kind.DONE, start.job))
+            while frame := receive(sys.stdin.buffer, limits.statement_bytes):
+                server.accept(frame)
+    finally:
+        os._exit(0)  # the pipe closes when the gateway ends, however it ends; wait for no statement
+
+
+if __name__ == "__main__":
+    main()

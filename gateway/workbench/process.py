@@ -1,0 +1,200 @@
+"""The gateway's side of the workbench: starts the process, sends it statements, replaces it if it dies."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import IO, Any, Self, cast
+
+from adapters.base import Control, Interrupted
+from gateway.errors import Cancelled, Forbidden, GatewayError, InternalError, Refused, TooLarge
+from gateway.workbench.protocol import MEGABYTE, Frame, Kind, Limits, Sender, load_rows, receive
+
+Rows = list[tuple[Any, ...]]
+
+# All that the child inherits: the rest of the environment may hold the passwords of the source and ledger.
+_INHERITED = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME", "SYSTEMROOT")
+_POLL_SECONDS = 0.05
+
+
+class _Died(Exception):
+    pass
+
+
+def _error(body: bytes) -> GatewayError:
+    sqlstate, message = json.loads(body)
+    if sqlstate == TooLarge.sqlstate:
+        return TooLarge(message, hint="Ask for less: add a filter or a LIMIT, or use coarser groups.")
+    kinds = {kind.sqlstate: kind for kind in (Forbidden, Cancelled, InternalError, GatewayError)}
+    return kinds.get(sqlstate, Refused)(message, sqlstate=sqlstate)
+
+
+class _Child:
+    """One life of the process."""
+
+    def __init__(self, start: bytes, limits: Limits) -> None:
+        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        environment |= {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, filter(None, sys.path)))}
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "gateway.workbench.child"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=environment | {"TZ": "UTC", "OPENBLAS_NUM_THREADS": "1"},
+            start_new_session=True,  # out of reach of the terminal's Ctrl-C
+        )
+        self.alive = True
+        self._input, self._output = cast(IO[bytes], self.process.stdin), cast(IO[bytes], self.process.stdout)
+        self._sender = Sender(self._input)
+        self._jobs = itertools.count(1)
+        self._inboxes: dict[int, SimpleQueue[Frame | None]] = {}
+        self._greeted = threading.Event()
+        self._greeting: Frame | None = None
+        self._reader = threading.Thread(target=self._read, args=(start, limits), daemon=True)
+        self._reader.start()
+
+    def _send(self, frame: Frame) -> None:
+        with suppress(OSError, ValueError):  # it has died, which the reader reports
+            self._sender.send(frame)
+
+    def _read(self, start: bytes, limits: Limits) -> None:
+        try:
+            self._send(Frame(Kind.START, 0, start))
+            self._greeting = receive(self._output, MEGABYTE)
+            self._greeted.set()
+            while frame := receive(self._output, limits.result_bytes):
+                if inbox := self._inboxes.get(frame.job):
+                    inbox.put(frame)
+        finally:
+            self.alive = False
+            self._greeted.set()
+            for inbox in list(self._inboxes.values()):
+                inbox.put(None)
+            self.process.kill()
+            self.process.wait()
+            self._output.close()
+            with suppress(OSError):
+                self._input.close()
+
+    def wait_until_ready(self, control: Control) -> None:
+        while not self._greeted.wait(_POLL_SECONDS):
+            control.check()
+        if self._greeting is None:
+            raise _Died
+        if self._greeting.kind is Kind.FAILED:
+            raise GatewayError(json.loads(self._greeting.body)[1])
+
+    def ask(self, kind: Kind, sql: bytes, control: Control, clock: Control) -> Rows:
+        """`control` can cancel the statement, and `clock` holds its deadline."""
+        job = next(self._jobs)
+        inbox = self._inboxes[job] = SimpleQueue()
+        rows: Rows = []
+        try:
+            with control.stoppable(lambda: inbox.put(None)):
+                if self.alive:
+                    self._send(Frame(kind, job, sql))
+                    while frame := inbox.get(timeout=clock.seconds_left()):
+                        if frame.kind is Kind.FAILED:
+                            raise _error(frame.body)
+                        rows += load_rows(frame.body)
+                        if frame.kind is Kind.DONE:
+                            return rows
+            control.check()
+            raise _Died
+        except BaseException:
+            self._send(Frame(Kind.CANCEL, job))
+            raise
+        finally:
+            del self._inboxes[job]
+
+    def close(self) -> None:
+        self.process.kill()
+        self._reader.join()
+
+
+class Workbench:
+    """Runs one SELECT at a time for each calling thread, over the public tables and inlined values.
+
+    `public_tables` maps names to Parquet files, which must stay in place for restarts. The process
+    starts in the background.
+    """
+
+    def __init__(self, public_tables: Mapping[str, Path], limits: Limits | None = None) -> None:
+        from adapters.duckdb.expressions import SETTINGS  # here, because the child imports this module too
+
+        self._limits = limits or Limits()
+        tables = {name: str(path.resolve()) for name, path in public_tables.items()}
+        options = {"tables": tables, "settings": SETTINGS, "limits": asdict(self._limits)}
+        self._start = json.dumps(options).encode()
+        self._lock = threading.Lock()
+        self._closed = False
+        self._child = _Child(self._start, self._limits)
+
+    @property
+    def process_id(self) -> int:
+        return self._child.process.pid
+
+    def wait_until_ready(self) -> None:
+        """Raise now, and not at the first statement, if the public tables cannot be copied in."""
+        self.run("SELECT 1", Control())
+
+    def run(self, sql: str, control: Control) -> Rows:
+        return self._ask(Kind.RUN, sql, control)
+
+    def check(self, sql: str, control: Control) -> None:
+        """Bind and plan the statement without running it."""
+        self._ask(Kind.CHECK, sql, control)
+
+    def _ask(self, kind: Kind, sql: str, control: Control) -> Rows:
+        body = sql.encode(errors="replace")
+        if len(body) > self._limits.statement_bytes:
+            raise TooLarge(
+                f"the statement with its groups is over {self._limits.statement_bytes // MEGABYTE:,} MB",
+                hint="Use fewer or coarser groups.",
+            )
+        if b"\0" in body:  # DuckDB would read up to it, and run half a statement
+            raise Refused("text cannot hold the character 0x00", sqlstate="22021")
+        clock = Control(self._limits.seconds) if control.seconds_left() is None else control
+        try:
+            for _ in range(2):  # another statement may have brought it down, and a SELECT can be run again
+                with suppress(_Died):
+                    child = self._living_child()
+                    child.wait_until_ready(control)
+                    return child.ask(kind, body, control, clock)
+        except (Empty, Interrupted):
+            reason = "user request" if control.cancelled else "statement timeout"
+            raise Cancelled(f"canceling statement due to {reason}") from None
+        except pickle.UnpicklingError as error:
+            raise Refused(f"the result holds {error}, which the gateway cannot return") from None
+        raise GatewayError(
+            "the process that finishes statements stopped twice while running this one",
+            hint="It may need too much memory. Try a simpler statement.",
+        )
+
+    def _living_child(self) -> _Child:
+        with self._lock:
+            if self._closed:
+                raise GatewayError("the gateway is shutting down", sqlstate="57P01")
+            if not self._child.alive:
+                self._child = _Child(self._start, self._limits)
+            return self._child
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._child.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
