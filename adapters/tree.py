@@ -244,6 +244,17 @@ class SetOperation(Relation):
         return self.outputs
 
 
+@dataclass(frozen=True, slots=True)
+class Shared(Relation):
+    """A relation that stands more than once in a tree and is computed once. It uses no outer column."""
+
+    input: Relation
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.input.columns
+
+
 TRUE = Literal(BOOLEAN, True)
 FALSE = Literal(BOOLEAN, False)
 ONE_ROW = Rows((), Data([()]))
