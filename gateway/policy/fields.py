@@ -1,0 +1,131 @@
+"""The kinds of value that a policy's keys take. Each says what it expected when it gets another."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import re
+from collections.abc import Callable, Iterable
+from datetime import date, datetime, time
+from decimal import Decimal
+from fractions import Fraction
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import PlainValidator
+
+from gateway.settings import MAX_EPSILON
+
+Constant: TypeAlias = bool | int | Decimal | str | date | datetime  # TOML's floats are read as decimals
+
+
+class Mistake(Exception):
+    """What is wrong at one key of the policy."""
+
+    def __init__(self, key: tuple[str, ...], problem: str) -> None:
+        parts = (part if re.fullmatch(r"[A-Za-z0-9_-]+", part) else shown(part) for part in key)
+        super().__init__(f"{'.'.join(parts)}: {problem}")
+
+
+def shown(value: object) -> str:
+    """A value much as it is written in TOML."""
+    if isinstance(value, dict | list):
+        return "a table" if isinstance(value, dict) else "a list" if value else "an empty list"
+    if isinstance(value, str | bool):
+        text = json.dumps(value, ensure_ascii=False)
+    else:
+        text = value.isoformat() if isinstance(value, date | time) else str(value).lower()
+    return text if len(text) <= 70 else f"{text[:67]}..."
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """
+    >>> suggestion("Max-Row", ["unit", "max_rows"])
+    '; did you mean "max_rows"?'
+    """
+    by_lower = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word.strip().lower()[:100], by_lower, n=1)
+    return f"; did you mean {shown(by_lower[close[0]])}?" if close else ""
+
+
+def _expecting(expected: str, fits: Callable[[Any], object], convert: Any = None) -> PlainValidator:
+    def validate(value: object) -> object:
+        if not fits(value):
+            quoted = isinstance(value, str) and re.fullmatch(r"[-+\d.e_]+|true|false", value)
+            advice = "; write it without quotes" if quoted and not expected.startswith("a size") else ""
+            raise ValueError(f"expected {expected}, found {shown(value)}{advice}")
+        return convert(value) if convert else value
+
+    return PlainValidator(validate)
+
+
+def _is_number(value: object) -> bool:
+    # The exponent is checked first: 1e999999999 would take minutes to become a Fraction.
+    if isinstance(value, Decimal):
+        return value.is_finite() and abs(value.adjusted()) <= 400 and len(value.as_tuple().digits) <= 400
+    return type(value) is int
+
+
+def _is_constant(value: object) -> bool:
+    return _is_number(value) or isinstance(value, bool | date) or _is_text(value)
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and "\0" not in value
+
+
+def whole(low: int, high: int) -> PlainValidator:
+    return _expecting(f"a whole number from {low} to {high:,}", lambda v: type(v) is int and low <= v <= high)
+
+
+def one_of(*words: str) -> PlainValidator:
+    def validate(value: object) -> object:
+        if value not in words:
+            advice = suggestion(value, words) if isinstance(value, str) else ""
+            raise ValueError(f"expected one of {', '.join(map(shown, words))}, found {shown(value)}{advice}")
+        return value
+
+    return PlainValidator(validate)
+
+
+def _constants(value: object) -> tuple[Constant, ...]:
+    if not isinstance(value, list) or not value:
+        raise ValueError(f'expected a list of values such as ["north", "south"], found {shown(value)}')
+    for item in value:
+        if not _is_constant(item):
+            raise ValueError(f"expected texts, finite numbers, booleans or dates, found {shown(item)}")
+    return tuple(value)
+
+
+Text = Annotated[str, _expecting("a text in quotes", _is_text)]
+Name = Annotated[str, _expecting("a text in quotes that is not empty", lambda v: _is_text(v) and v.strip())]
+Flag = Annotated[bool, _expecting("true or false", lambda v: isinstance(v, bool))]
+Bound = Annotated[Constant, _expecting("a finite number, a date or a timestamp", _is_constant)]
+Constants = Annotated[tuple[Constant, ...], PlainValidator(_constants)]
+Version = Annotated[
+    str, _expecting("a text in quotes", lambda v: _is_text(v) or type(v) in (int, date, datetime), str)
+]
+Epsilon = Annotated[
+    Fraction,
+    _expecting(
+        "a number from 1e-9 to 1e9", lambda v: _is_number(v) and Decimal("1e-9") <= v <= MAX_EPSILON, Fraction
+    ),
+]
+Delta = Annotated[
+    Fraction,
+    _expecting(
+        "a number from 1e-100 to below 1, such as 1e-6",
+        lambda v: _is_number(v) and (v == 0 or Decimal("1e-100") <= v < 1),
+        Fraction,
+    ),
+]
+Seconds = Annotated[
+    float,
+    _expecting("a number of seconds from 0.001 to 1e9", lambda v: _is_number(v) and 1 <= v * 1000 <= 1e12, float),
+]
+Size = Annotated[
+    str,
+    _expecting(
+        'a size such as "512MB" or "4GB"',
+        lambda v: isinstance(v, str) and re.fullmatch(r"(?i)[1-9][0-9]{0,6}(\.[0-9]+)? ?[MGT]i?B", v),
+    ),
+]

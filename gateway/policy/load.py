@@ -1,0 +1,201 @@
+"""Reading `gateway.toml`."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from gateway.errors import UsageError
+from gateway.policy import model
+from gateway.policy.fields import Mistake, shown, suggestion
+from gateway.policy.model import AnalystPolicy, Policy, PolicyFile, ServerPolicy
+from gateway.policy.tables import resolve_tables
+
+DEFAULT_NAME = "gateway.toml"
+MAX_BYTES = 16 * 2**20
+MAX_MISTAKES_SHOWN = 10
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
+
+
+def load_policy(path: Path | None = None) -> Policy:
+    """The policy at `path`, or else at `$GATEWAY_CONFIG`, or else in `./gateway.toml`."""
+    path = Path(os.path.abspath(os.path.expanduser(path or os.environ.get("GATEWAY_CONFIG") or DEFAULT_NAME)))
+    if os.path.isdir(path):
+        path /= DEFAULT_NAME
+    document = _parse(path, _read(path))
+    try:
+        return _resolve(path, PolicyFile.model_validate(document))
+    except ValidationError as error:
+        # A misspelt key is often the cause of a missing one, so it comes first.
+        found = sorted(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
+        mistakes = [_explain(item) for item in found[:MAX_MISTAKES_SHOWN]]
+    except Mistake as mistake:
+        mistakes = [mistake]
+    raise UsageError("\n".join(f"{path}: {mistake}" for mistake in mistakes))
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        raise UsageError(
+            f"there is no policy at {path}",
+            hint="Name one with --config or GATEWAY_CONFIG, or run `gateway demo` to see an example.",
+        ) from None
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    if len(content) > MAX_BYTES:
+        raise UsageError(f"{path} is larger than {MAX_BYTES // 2**20} MB, the limit for a policy")
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell writes
+    try:
+        return content.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}: line {line} is not UTF-8", hint="Save the file as UTF-8.") from None
+
+
+def _parse(path: Path, text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text, parse_float=Decimal)
+    except RecursionError:
+        raise UsageError(f"{path}: lists or tables are nested too deeply") from None
+    except (ValueError, ArithmeticError) as error:
+        cause = error if isinstance(error, tomllib.TOMLDecodeError) else "a number is far too large"
+        raise UsageError(f"{path} is not valid TOML: {cause}", hint=_syntax_hint(text, str(error))) from None
+
+
+def _syntax_hint(text: str, message: str) -> str | None:
+    """A likely cause. The line itself is not quoted, since it may hold a password."""
+    place = re.search(r"at line (\d+)", message)
+    line = text.split("\n")[int(place[1]) - 1] if place else text
+    causes = {
+        "[“”‘’]": 'Use straight quotes (").',
+        "[\u00a0\u200b\u202f\ufeff]": "Remove the no-break space or other invisible character.",
+        "\0": "Save the file as UTF-8.",
+        "\r(?!\n|$)": "Save the file with LF or CRLF line endings.",
+        r'"[^"]*\\': "Write a path with / or in single quotes.",
+        r"=\s*(True|False|TRUE|FALSE)\b": "Write true and false in lower case.",
+        r"=\s*\d+,\d": "Write numbers with a decimal point and without commas: 0.5, 500_000.",
+        r"=\s*(?!true|false)[A-Za-z]": "Put text in quotes.",
+    }
+    return next((hint for pattern, hint in causes.items() if re.search(pattern, line)), None)
+
+
+def _explain(error: Mapping[str, Any]) -> Mistake:
+    key = tuple(str(part) for part in error["loc"])
+    match error["type"]:
+        case "extra_forbidden":
+            return Mistake(key, _unknown_key(key))
+        case "missing":
+            return Mistake(key, "this key is missing" if len(key) > 1 else "this section is missing")
+        case "value_error":
+            return Mistake(key, str(error["ctx"]["error"]))
+        case "path_type":
+            return Mistake(key, f"expected a path in quotes, found {shown(error['input'])}")
+    return Mistake(key, f"expected a table of keys, as in {_example(key)}, found {shown(error['input'])}")
+
+
+def _example(key: tuple[str, ...]) -> str:
+    if len(key) == 4:
+        return "{ min = 0, max = 100 } or {}"
+    if key[2:] == ("unit_via",):
+        return '{ column = "visit_id", table = "visits", key = "visit_id" }'
+    return f"[{'.'.join(key)}]"
+
+
+def _unknown_key(key: tuple[str, ...]) -> str:
+    section: type[model.Section]
+    match key:
+        case ("tables", _, "pmw"):
+            return "private multiplicative weights are not supported; remove this section"
+        case ("tables", _, "columns", _, _):
+            section = model.ColumnPolicy
+        case ("tables", _, "unit_via", _):
+            section = model.ViaPolicy
+        case ("tables", _, _):
+            section = model.TablePolicy
+        case (name, _):
+            section = {"budget": model.BudgetPolicy, "analyst": AnalystPolicy, "server": ServerPolicy}[name]
+        case _:
+            section = PolicyFile
+    if key[-1] in ("source", "ledger", "data_version"):
+        return "this key belongs at the top of the file, before the first [section]"
+    known = list(section.model_fields)
+    return f"unknown key{suggestion(key[-1], known) or '; expected one of ' + ', '.join(known)}"
+
+
+def _resolve(path: Path, file: PolicyFile) -> Policy:
+    tables = resolve_tables(file.tables)
+    for name, table in tables.items():
+        if table.file is not None:
+            located = _local(("tables", name, "file"), table.file, "a CSV or Parquet file")
+            tables[name] = table.model_copy(update={"file": located})
+        elif file.source is None:
+            raise Mistake(("tables", name), 'expected file = "...", or a source at the top of the policy')
+    return Policy(
+        path=path,
+        source=path.parent / _local(("source",), file.source, "a DuckDB file") if file.source else None,
+        ledger=_ledger(path.parent, file.ledger),
+        data_version=file.data_version,
+        budget=file.budget,
+        analyst=_analyst(file),
+        server=_server(path.parent, file.server),
+        tables=tables,
+    )
+
+
+def _expand(key: tuple[str, ...], text: str) -> str:
+    def variable(found: re.Match[str]) -> str:
+        if not os.environ.get(found[1]):
+            raise Mistake(key, f"the environment variable {found[1]} is not set")
+        return os.environ[found[1]]
+
+    return os.path.expanduser(re.sub(r"\$\{([^{}]*)\}", variable, text))
+
+
+def _local(key: tuple[str, ...], text: str, expected: str) -> str:
+    text = _expand(key, text)
+    if url := _URL.match(text):
+        raise Mistake(key, f"{url[0]} sources are not supported; expected the path of {expected}")
+    return text
+
+
+def _ledger(folder: Path, text: str) -> str:
+    text = _expand(("ledger",), text)
+    url = _URL.match(text)
+    if url and url[1] not in ("postgresql", "postgres"):
+        raise Mistake(("ledger",), f"expected a path or a postgresql:// URL, found {url[0]}")
+    return text if url else os.path.abspath(folder / text)
+
+
+def _analyst(file: PolicyFile) -> AnalystPolicy:
+    defaults = {
+        name: min(getattr(file.analyst, name), getattr(file.budget, name))
+        for name in ("epsilon", "delta")
+        if name not in file.analyst.model_fields_set
+    }
+    analyst = file.analyst.model_copy(update=defaults)
+    for name, delta in (("budget", file.budget.delta), ("analyst", analyst.delta)):
+        if delta == 0 and file.budget.composition != "basic":
+            raise Mistake((name, "delta"), 'expected a number above 0; only composition = "basic" allows 0')
+    return analyst
+
+
+def _server(folder: Path, server: ServerPolicy) -> ServerPolicy:
+    paths = {"tls_cert": server.tls_cert, "tls_key": server.tls_key}
+    if not any(paths.values()):
+        return server
+    for name, path in paths.items():
+        if path is None:
+            raise Mistake(("server", name), "this key is missing; tls_cert and tls_key go together")
+        paths[name] = folder / _expand(("server", name), str(path))
+    return server.model_copy(update=paths)

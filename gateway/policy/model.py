@@ -1,0 +1,177 @@
+"""The keys of `gateway.toml`, and the checked policy that they make."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict
+
+from gateway.errors import UsageError
+from gateway.policy.fields import (
+    Bound,
+    Constants,
+    Delta,
+    Epsilon,
+    Flag,
+    Mistake,
+    Name,
+    Seconds,
+    Size,
+    Text,
+    Version,
+    one_of,
+    shown,
+    whole,
+)
+
+WEAK_EPSILON = 10
+TYPE_NAMES = ("integer", "double", "decimal", "text", "boolean", "date", "timestamp")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class BudgetPolicy(Section):
+    """The cap on all analysts together."""
+
+    epsilon: Epsilon
+    delta: Delta
+    composition: Annotated[str, one_of("gaussian", "zcdp", "advanced", "basic")] = "gaussian"
+
+
+class AnalystPolicy(Section):
+    """What each new analyst gets. A default never exceeds the cap."""
+
+    epsilon: Epsilon = Fraction(1)
+    delta: Delta = Fraction(1, 10**6)
+    queries: Annotated[int, whole(1, 10**9)] = 100
+    strict: Flag = False
+
+
+class ServerPolicy(Section):
+    host: Name = "127.0.0.1"
+    port: Annotated[int, whole(0, 65535)] = 6543
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    max_connections: Annotated[int, whole(1, 100_000)] = 500
+    login_seconds: Seconds = 30
+    idle_seconds: Seconds = 3600
+    statement_seconds: Seconds = 300
+    memory_limit: Size | None = None
+
+
+class ColumnPolicy(Section):
+    type: Annotated[str, one_of(*TYPE_NAMES)] | None = None
+    scale: Annotated[int, whole(0, 22)] | None = None
+    min: Bound | None = None
+    max: Bound | None = None
+    values: Constants | None = None
+    description: Text | None = None
+
+
+class ViaPolicy(Section):
+    column: Name
+    table: Name
+    key: Name
+
+
+class TablePolicy(Section):
+    """In a loaded policy every private table has its `entity`, and lists its unit and key columns."""
+
+    file: Name | None = None
+    unit: Name | None = None
+    unit_via: ViaPolicy | None = None
+    one_row_per_unit: Flag = False
+    public: Flag = False
+    entity: Name | None = None
+    max_rows: Annotated[int, whole(1, 10**9)] | None = None
+    description: Text | None = None
+    columns: dict[str, ColumnPolicy] = {}
+
+
+class PolicyFile(Section):
+    source: Name | None = None
+    ledger: Name = "ledger.db"
+    data_version: Version = ""
+    budget: BudgetPolicy
+    analyst: AnalystPolicy = AnalystPolicy()
+    server: ServerPolicy = ServerPolicy()
+    tables: dict[str, TablePolicy]
+
+
+@dataclass(frozen=True)
+class Policy:
+    path: Path
+    source: Path | None
+    ledger: str  # an absolute path or a URL, which may hold a password
+    data_version: str
+    budget: BudgetPolicy
+    analyst: AnalystPolicy
+    server: ServerPolicy
+    tables: dict[str, TablePolicy]
+
+    def protection(self) -> dict[str, str]:
+        """Whom each table protects. The ledger pins these texts, so their wording must not change."""
+        return {name: self._protection(name) for name in self.tables}
+
+    def _protection(self, name: str) -> str:
+        *links, root = (self.tables[step] for step in self.path_to_unit(name))
+        if root.public:
+            return "public"
+        steps = [
+            f"via {json.dumps(via.column)} to {json.dumps(via.table)}.{json.dumps(via.key)}"
+            for table in links
+            if (via := table.unit_via)
+        ]
+        unit = f"unit {json.dumps(root.unit)}" if root.unit else "one row per unit"
+        return ", ".join([f"entity {json.dumps(root.entity)}", *steps, unit])
+
+    def path_to_unit(self, name: str) -> list[str]:
+        """The table, then those that it is owned through."""
+        path = [name]
+        while via := self.tables[path[-1]].unit_via:
+            path.append(via.table)
+        return path
+
+    def fingerprint(self, table: str) -> str:
+        """A digest of all in the policy that affects the table's answers. It survives moving the folder."""
+        facts = [self._protection(table), *(self._facts(name) for name in self.path_to_unit(table))]
+        return hashlib.sha256(json.dumps(facts, sort_keys=True, default=repr).encode()).hexdigest()
+
+    def _facts(self, name: str) -> object:
+        table = self.tables[name]
+        place = Path(table.file or self.source or "")
+        if place.is_relative_to(self.path.parent):
+            place = place.relative_to(self.path.parent)
+        columns = {
+            column: {key: value for key, value in facts if value is not None and key != "description"}
+            for column, facts in table.columns.items()
+        }
+        return [name, place.as_posix(), table.max_rows, columns]
+
+    def warnings(self) -> list[str]:
+        found = [
+            f"{name}.epsilon is {float(section.epsilon):g}: above {WEAK_EPSILON}, the guarantee is very weak"
+            for name, section in (("budget", self.budget), ("analyst", self.analyst))
+            if section.epsilon > WEAK_EPSILON
+        ]
+        if self.budget.delta > Fraction(1, 1000):
+            found.append(
+                f"budget.delta is {float(self.budget.delta):g}: it is the chance that the guarantee fails, "
+                "and should be far below one in the number of people"
+            )
+        if self.analyst.epsilon > self.budget.epsilon:
+            found.append("analyst.epsilon is above budget.epsilon, so the cap will stop an analyst first")
+        return found
+
+    def error(self, mistake: Mistake) -> UsageError:
+        return UsageError(f"{self.path}: {mistake}")
+
+    def __repr__(self) -> str:
+        return f"Policy({shown(str(self.path))})"
