@@ -1,0 +1,237 @@
+"""The owner's changes. Each is one entry of the log, and none of them lowers what has been spent."""
+
+from __future__ import annotations
+
+import getpass
+import os
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from accountant.book import Book, Page, decoding
+from accountant.budget import Budget
+from accountant.chain import FREE_TEXT, START, Draft, clip, timestamp
+from accountant.errors import ChangeRefused
+from accountant.ledger.base import Sql
+from accountant.records import CAP, NAME, Account, Analyst, Pins, encode_budget, own_account, team_account
+
+
+@dataclass(frozen=True, slots=True)
+class PolicyChange:
+    """What `Admin.apply` recorded."""
+
+    before: Budget
+    cap: Account
+    added: tuple[str, ...]
+    retired: tuple[str, ...]
+    reprotected: dict[str, tuple[str, str]]  # table -> who it protected, who it protects now
+    notes: tuple[str, ...]  # all of it in words; empty if nothing changed
+
+
+def start_ledger(sql: Sql, cap: Budget, protection: Mapping[str, str]) -> None:
+    """Fill a new ledger's tables. The random id makes its chain differ from every other ledger's."""
+    page = Page(sql, START, "")
+    page.put_meta("secret", secrets.token_hex(32))
+    notes = [f"cap {describe(cap)}", *(f"{table}: {who}" for table, who in sorted(protection.items()))]
+    pins = Pins(dict(protection))
+    _record(page, "create", notes, None, accounts=[Account(CAP, cap)], pins=pins, id=secrets.token_hex(16))
+
+
+def describe(budget: Budget) -> str:
+    return f"ε = {float(budget.epsilon):.12g}, δ = {float(budget.delta):.12g}, rule {budget.rule}"
+
+
+class Admin:
+    def __init__(self, book: Book) -> None:
+        self._book = book
+
+    def add_analyst(
+        self,
+        name: str,
+        budget: Budget,
+        *,
+        team: str | None = None,
+        tables: Iterable[str] | None = None,
+        credential: str = "",
+        reason: str | None = None,
+    ) -> None:
+        """Add an analyst. `budget` is their own or their new team's; a team that exists keeps its budget."""
+        check_name(name)
+        if team is not None:
+            check_name(team)
+        account = own_account(name) if team is None else team_account(team)
+        analyst = Analyst(name, account, True, None if tables is None else frozenset(tables), credential)
+        with self._book.write() as page:
+            if page.analysts(name):
+                raise ChangeRefused(f"there is already an analyst named {name!r}")
+            accounts = page.accounts(CAP, account)
+            if budget.rule != (rule := _cap(accounts).budget.rule):
+                raise ChangeRefused(f"every budget in this ledger follows the cap's rule, {rule}")
+            new = [] if account in accounts else [Account(account, budget)]
+            notes = [f"{describe(budget)}, {budget.queries} queries"] if new else []
+            notes += [] if team is None else [f"team {team}"]
+            notes += [] if tables is None else [_access(analyst)]
+            _record(page, "add", notes, reason, analyst=analyst, accounts=new)
+
+    def set_credential(self, name: str, credential: str, *, reason: str | None = None) -> None:
+        with self._book.write() as page:
+            analyst = replace(page.analyst(name), credential=credential)
+            _record(page, "passwd", ["new password"], reason, analyst=analyst)
+
+    def set_enabled(self, name: str, enabled: bool, *, reason: str | None = None) -> bool:
+        """Whether that changed anything."""
+        with self._book.write() as page:
+            analyst = page.analyst(name)
+            if analyst.enabled != enabled:
+                kind = "enable" if enabled else "disable"
+                _record(page, kind, [], reason, analyst=replace(analyst, enabled=enabled))
+            return analyst.enabled != enabled
+
+    def grant(
+        self,
+        name: str,
+        *,
+        epsilon: Fraction | None = None,
+        delta: Fraction | None = None,
+        queries: int | None = None,
+        tables: Iterable[str] | None = None,
+        all_tables: bool = False,
+        reason: str | None = None,
+    ) -> list[str]:
+        """Raise the total of the budget that pays for an analyst, or set its default price or their tables.
+
+        Both parts of δ keep their proportion, so whatever passed the old filter passes the new one.
+        Returns what changed, in words.
+        """
+        with self._book.write() as page:
+            before = page.analyst(name)
+            with decoding("an account"):
+                account = page.accounts(before.account)[before.account]
+            old = account.budget
+            new = replace(
+                old,
+                epsilon=old.epsilon if epsilon is None else epsilon,
+                delta=old.delta if delta is None else delta,
+                queries=old.queries if queries is None else queries,
+            )
+            if new.epsilon < old.epsilon or new.delta < old.delta:
+                raise ChangeRefused(f"a grant sets a higher total, and {name} already has {describe(old)}")
+            granted = None if all_tables else before.tables if tables is None else frozenset(tables)
+            analyst = replace(before, tables=granted)
+            notes = _differences(old, new) + ([] if analyst == before else [_access(analyst)])
+            if notes:
+                _record(page, "grant", notes, reason, analyst=analyst, accounts=[account.with_total(new)])
+            return notes
+
+    def apply(self, cap: Budget, protection: Mapping[str, str], *, reason: str | None = None) -> PolicyChange:
+        """Pin another cap, or another set of tables. Processes that rely on a changed pin stop."""
+        with self._book.write() as page:
+            accounts, pins = page.accounts(), page.pins
+            overall = _cap(accounts)
+            notes = [f"cap: {note}" for note in _differences(overall.budget, cap)]
+            changed = [overall.with_total(cap)] if notes else []
+            if cap.rule != overall.budget.rule:
+                changed += _under_rule(accounts, cap.rule)
+            active = pins.protection.keys() - pins.retired
+            added = tuple(sorted(protection.keys() - active))
+            retired = tuple(sorted(active - protection.keys()))
+            reprotected = {
+                table: (pins.protection[table], who)
+                for table, who in sorted(protection.items())
+                if pins.protection.get(table, who) != who
+            }
+            notes += [f"{table} added: {protection[table]}" for table in added]
+            notes += [f"{table} removed" for table in retired]
+            notes += [f"{table}: from {old} to {new}" for table, (old, new) in reprotected.items()]
+            if notes:
+                every = {**pins.protection, **protection}
+                pins = Pins(every, frozenset(every.keys() - protection.keys()))
+                _record(page, "policy", notes, reason, accounts=changed, pins=pins, reprotected=reprotected)
+            now = changed[0] if changed else overall
+            return PolicyChange(overall.budget, now, added, retired, reprotected, tuple(notes))
+
+    def pin_new(self, protection: Mapping[str, str]) -> None:
+        """Pin the tables that the ledger has never seen, and leave every other pin as it is."""
+        with self._book.write() as page:
+            pins = page.pins
+            new = {table: who for table, who in sorted(protection.items()) if table not in pins.protection}
+            if new:
+                notes = [f"{table} added: {who}" for table, who in new.items()]
+                _record(page, "policy", notes, None, pins=Pins({**pins.protection, **new}, pins.retired))
+
+
+def check_name(name: str) -> None:
+    if not NAME.fullmatch(name) or len(name.encode()) > 63:  # PostgreSQL's limit, at which clients cut it
+        raise ChangeRefused(
+            f"{name[:100]!r} cannot be a name: use up to 63 bytes of letters, digits and _ . @ + -,"
+            " starting with a letter, a digit or _"
+        )
+
+
+def _cap(accounts: Mapping[str, Account]) -> Account:
+    with decoding("the cap"):
+        return accounts[CAP]
+
+
+def _under_rule(accounts: Mapping[str, Account], rule: str) -> list[Account]:
+    overall = accounts[CAP]
+    if overall.spent or overall.delta_spent:
+        raise ChangeRefused(
+            f"the rule cannot change from {overall.budget.rule} to {rule}, because budget has been spent"
+        )
+    changed = []
+    for account in accounts.values():
+        try:
+            changed += [] if account.id == CAP else [account.with_total(replace(account.budget, rule=rule))]
+        except ValueError as error:
+            raise ChangeRefused(f"{account.id.replace(':', ' ')}: {error}") from error
+    return changed
+
+
+def _differences(old: Budget, new: Budget) -> list[str]:
+    totals = (("ε", old.epsilon, new.epsilon), ("δ", old.delta, new.delta))
+    notes = [f"{name} from {float(a):.12g} to {float(b):.12g}" for name, a, b in totals if a != b]
+    others = (("rule", old.rule, new.rule), ("queries", old.queries, new.queries))
+    return notes + [f"{name} from {a} to {b}" for name, a, b in others if a != b]
+
+
+def _access(analyst: Analyst) -> str:
+    return "all tables" if analyst.tables is None else f"tables {', '.join(sorted(analyst.tables))}"
+
+
+def _operator() -> str:
+    """The operating system's name for this process's user, which no environment variable changes."""
+    if os.name != "posix":
+        return getpass.getuser()
+    import pwd
+
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return f"uid {os.getuid()}"
+
+
+def _record(
+    page: Page,
+    kind: str,
+    notes: Sequence[str],
+    reason: str | None,
+    *,
+    analyst: Analyst | None = None,
+    accounts: Sequence[Account] = (),
+    pins: Pins | None = None,
+    **more: object,
+) -> None:
+    """Write the new state, and an entry from which an auditor can rebuild it."""
+    body = {"by": _operator(), "reason": clip(reason or "", FREE_TEXT), "change": "; ".join(notes), **more}
+    if accounts:
+        page.put_accounts(*accounts)
+        body["budgets"] = {account.id: encode_budget(account.budget) for account in accounts}
+    if analyst is not None:
+        page.put_analyst(analyst)
+        body["analyst"] = analyst.logged()
+    if pins is not None:
+        page.put_meta("pins", pins.encode())
+        body["pins"] = pins.encode()
+    page.append(Draft(timestamp(), kind, analyst.name if analyst else "", body))

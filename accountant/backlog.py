@@ -1,0 +1,112 @@
+"""Outcomes on their way to the log. They carry no spending, so they are written behind, in batches."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from accountant.book import Book, Page
+from accountant.chain import FREE, OMITTED, Draft, timestamp
+from accountant.errors import LedgerError
+
+FREE_PER_MINUTE = 120  # entries for one analyst and outcome, from one process
+MOST_WAITING = 10_000  # while the ledger is down
+FLUSH_SECONDS = 0.2
+COUNT_SECONDS = 5.0  # between entries that count what was left out
+
+log = logging.getLogger("accountant")
+
+
+class Backlog:
+    def __init__(self, book: Book) -> None:
+        self._book = book
+        self._lock = threading.Lock()
+        self._drafts: list[Draft] = []
+        self._admitted: Counter[tuple[str, str]] = Counter()
+        self._omitted: Counter[tuple[str, str]] = Counter()
+        self._minute_began = time.monotonic()
+        self._next_count = 0.0
+        self._in_flight = 0  # drafts at the front of the list that a transaction is writing
+        self._closing = threading.Event()
+        self._writer: threading.Thread | None = None
+
+    def add(self, draft: Draft) -> None:
+        with self._lock:
+            if draft.kind != FREE or self._admit(draft.analyst, draft.body["outcome"]):
+                self._drafts.append(draft)
+            if self._writer is None and not self._closing.is_set():
+                # Not a daemon: it ends once all is written, and a program that exits waits for that.
+                self._writer = threading.Thread(target=self._write_behind, name="ledger-log", daemon=False)
+                self._writer.start()
+
+    @contextmanager
+    def write(self) -> Iterator[Page]:
+        """A write transaction that first takes in the waiting entries, so that the log stays in order."""
+        taken: list[Draft] = []
+        try:
+            with self._book.write() as page:
+                with self._lock:
+                    taken, self._drafts = self._drafts, []
+                    self._in_flight += len(taken)
+                page.append(*taken)
+                yield page
+        except BaseException:
+            with self._lock:
+                self._drafts[:0] = taken
+            raise
+        finally:
+            with self._lock:
+                self._in_flight -= len(taken)
+
+    def flush(self) -> None:
+        """Return once everything added so far is in the log."""
+        with self._lock:
+            if self._omitted and (self._closing.is_set() or time.monotonic() >= self._next_count):
+                self._next_count = time.monotonic() + COUNT_SECONDS
+                self._drafts += [
+                    Draft(timestamp(), OMITTED, analyst, {"outcome": outcome, "count": count})
+                    for (analyst, outcome), count in self._omitted.items()
+                ]
+                self._omitted.clear()
+            waiting = bool(self._drafts or self._in_flight)
+        if waiting:
+            with self.write():
+                pass
+
+    def close(self) -> None:
+        with self._lock:
+            self._closing.set()
+            writer = self._writer
+        if writer is not None:
+            writer.join()
+        try:
+            self.flush()
+        except LedgerError as error:
+            log.warning("%d outcomes were not logged: %s (%s)", len(self._drafts), error, error.detail)
+
+    def _admit(self, analyst: str, outcome: str) -> bool:
+        if time.monotonic() - self._minute_began >= 60:
+            self._minute_began = time.monotonic()
+            self._admitted.clear()
+        admitted = self._admitted[analyst, outcome] < FREE_PER_MINUTE and len(self._drafts) < MOST_WAITING
+        (self._admitted if admitted else self._omitted)[analyst, outcome] += 1
+        return admitted
+
+    def _write_behind(self) -> None:
+        while not self._closing.wait(FLUSH_SECONDS):
+            exiting = not threading.main_thread().is_alive()
+            if exiting:
+                self._next_count = 0.0
+            try:
+                self.flush()
+                failed = False
+            except LedgerError:
+                failed = True  # the entries keep waiting, and the next query reports the cause
+            with self._lock:
+                if (failed and exiting) or not (self._drafts or self._omitted or self._in_flight):
+                    self._writer = None
+                    return

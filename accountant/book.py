@@ -1,0 +1,158 @@
+"""A ledger's content, through transactions that notice when it has been replaced or rolled back."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+
+from accountant.chain import START, Draft, Head
+from accountant.errors import LedgerError, UnknownAnalyst
+from accountant.ledger.base import Row, Sql, Store, check_format
+from accountant.records import NAME, Account, Analyst, Pins, decode_account, decode_pins, encode_budget
+
+_KEYS_AT_ONCE = 500
+_STATE = """
+SELECT (SELECT max(seq) FROM ledger_entries),
+       (SELECT hash FROM ledger_entries ORDER BY seq DESC LIMIT 1),
+       (SELECT hash FROM ledger_entries WHERE seq = ?),
+       (SELECT value FROM ledger_meta WHERE name = 'format'),
+       (SELECT value FROM ledger_meta WHERE name = 'pins')
+"""
+
+
+@contextmanager
+def decoding(what: str) -> Iterator[None]:
+    """Report a row that cannot be understood as the corruption that it is."""
+    try:
+        yield
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise LedgerError("the ledger is corrupt", detail=f"{what} cannot be read") from error
+
+
+class Page:
+    """One transaction's view of the ledger."""
+
+    def __init__(self, sql: Sql, head: Head, pins: str) -> None:
+        self.sql = sql
+        self.head = head
+        self.pins_text = pins
+
+    @property
+    def pins(self) -> Pins:
+        with decoding("the pinned policy"):
+            return decode_pins(self.pins_text)
+
+    def accounts(self, *ids: str) -> dict[str, Account]:
+        """Those of these accounts that exist; all of them if none is named."""
+        where = f" WHERE id IN ({_marks(ids)})" if ids else ""
+        rows = self.sql.run(f"SELECT id, budget, spent, delta_spent FROM ledger_accounts{where}", ids)
+        with decoding("an account"):
+            return {row[0]: decode_account(*row) for row in rows}
+
+    def analysts(self, *names: str) -> dict[str, Analyst]:
+        """Those of these analysts who exist; all of them if none is named."""
+        where = f" WHERE name IN ({_marks(names)})" if names else ""
+        rows = self.sql.run(
+            f"SELECT name, account, enabled, tables, credential FROM ledger_analysts{where}", names
+        )
+        with decoding("an analyst"):
+            return {row[0]: _decode_analyst(*row) for row in sorted(rows)}
+
+    def analyst(self, name: str) -> Analyst:
+        found = self.analysts(name) if NAME.fullmatch(name) else {}
+        if name not in found:
+            raise UnknownAnalyst(name)
+        return found[name]
+
+    def by_key(self, table: str, columns: str, account: str, keys: Iterable[str]) -> Iterator[Row]:
+        """Rows of the charges or the answers of an account."""
+        wanted = list(keys)
+        for start in range(0, len(wanted), _KEYS_AT_ONCE):
+            part = wanted[start : start + _KEYS_AT_ONCE]
+            yield from self.sql.run(
+                f"SELECT {columns} FROM {table} WHERE account = ? AND key IN ({_marks(part)})",
+                [account, *part],
+            )
+
+    def insert(self, table: str, rows: Sequence[Row]) -> None:
+        if rows:
+            self.sql.run_many(f"INSERT INTO {table} VALUES ({_marks(rows[0])})", rows)
+
+    def append(self, *drafts: Draft) -> int:
+        """Add entries to the log, and return the number of the last."""
+        entries = []
+        for draft in drafts:
+            entries.append(entry := draft.after(self.head))
+            self.head = Head(entry.seq, entry.hash)
+        self.insert("ledger_entries", entries)
+        return self.head.seq
+
+    def put_accounts(self, *accounts: Account) -> None:
+        self.sql.run_many(
+            "INSERT INTO ledger_accounts VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE"
+            " SET budget = excluded.budget, spent = excluded.spent, delta_spent = excluded.delta_spent",
+            [(one.id, encode_budget(one.budget), str(one.spent), str(one.delta_spent)) for one in accounts],
+        )
+
+    def put_analyst(self, analyst: Analyst) -> None:
+        tables = json.dumps(None if analyst.tables is None else sorted(analyst.tables))
+        self.sql.run(
+            "INSERT INTO ledger_analysts VALUES (?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE"
+            " SET enabled = excluded.enabled, tables = excluded.tables, credential = excluded.credential",
+            [analyst.name, analyst.account, int(analyst.enabled), tables, analyst.credential],
+        )
+
+    def put_meta(self, name: str, value: str) -> None:
+        self.sql.run(
+            "INSERT INTO ledger_meta VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+            [name, value],
+        )
+
+
+def _marks(values: Sequence[object]) -> str:
+    return ", ".join("?" * len(values))
+
+
+def _decode_analyst(name: str, account: str, enabled: int, tables: str, credential: str) -> Analyst:
+    granted = json.loads(tables)
+    return Analyst(name, account, enabled == 1, None if granted is None else frozenset(granted), credential)
+
+
+class Book:
+    """Remembers the newest entry that it has seen, and refuses a ledger that no longer holds it."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._seen = START
+        self._seen_lock = threading.Lock()
+        self._closed = False
+
+    def read(self) -> AbstractContextManager[Page]:
+        return self._page(self.store.read())
+
+    def write(self) -> AbstractContextManager[Page]:
+        return self._page(self.store.write())
+
+    def close(self) -> None:
+        self._closed = True
+        self.store.close()
+
+    @contextmanager
+    def _page(self, transaction: AbstractContextManager[Sql]) -> Iterator[Page]:
+        if self._closed:
+            raise LedgerError("the ledger is closed")
+        seen = self._seen  # taken first, so that the transaction's view cannot be older
+        with transaction as sql:
+            [(seq, newest, hash_at_seen, stated_format, pins)] = sql.run(_STATE, [seen.seq])
+            check_format(stated_format)
+            if seen != START and hash_at_seen != seen.hash:
+                raise LedgerError(
+                    "the ledger was replaced or rolled back while in use",
+                    detail=f"{self.store.label} no longer holds entry {seen.seq} with hash {seen.hash}",
+                )
+            page = Page(sql, START if seq is None else Head(seq, newest), pins)
+            yield page
+        with self._seen_lock:
+            self._seen = max(self._seen, page.head)

@@ -1,0 +1,52 @@
+"""What the accountant raises. A wrong argument is a plain ValueError."""
+
+from __future__ import annotations
+
+
+class AccountantError(Exception):
+    pass
+
+
+class LedgerError(AccountantError):
+    """The ledger cannot be read or written, so nothing may be released.
+
+    The message is fit for an analyst. `detail` may name paths and hosts, and is for the owner.
+    """
+
+    def __init__(self, message: str, *, detail: str = "") -> None:
+        super().__init__(message)
+        self.detail = detail
+
+
+class LedgerMissing(LedgerError):
+    """There is no ledger at that location."""
+
+
+class PolicyChanged(LedgerError):
+    """The ledger now pins another protection than the one that this process works under."""
+
+
+class BudgetExhausted(AccountantError):
+    """Nothing was charged. The message is fit for the analyst, and tells nothing of others' spending."""
+
+    def __init__(self, message: str, *, by_cap: bool = False) -> None:
+        super().__init__(message)
+        self.by_cap = by_cap
+
+
+class KeyConflict(AccountantError):
+    """The key already has an answer that was drawn at another cost."""
+
+
+class UnknownAnalyst(AccountantError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"there is no analyst named {name[:100]!r}")
+
+
+class AnalystDisabled(AccountantError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"the analyst {name!r} is disabled")
+
+
+class ChangeRefused(AccountantError):
+    """An owner's change is not allowed. The ledger is as it was."""

@@ -1,0 +1,158 @@
+"""A ledger in PostgreSQL, which gateways on several machines may share."""
+
+from __future__ import annotations
+
+import re
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from accountant.errors import LedgerError
+from accountant.ledger import base
+from accountant.ledger.base import Row, Sql, Store
+
+_UNREACHABLE = "the ledger's database cannot be reached"
+_CAUSES = {  # by the start of the SQLSTATE
+    "55P03": "the ledger is locked by another process",
+    "53100": "the ledger cannot be written: its disk is full",
+    "25006": "the ledger cannot be written: its database is read-only",
+    "42501": "the ledger's database denies this role the access that it needs",
+    "42": "the ledger is corrupt: a table or a column is missing",
+    "23": "the ledger is corrupt",
+    "XX": "the ledger is corrupt",
+}
+_WRITE_LOCK = int.from_bytes(b"ledger")  # an advisory lock, which readers do not wait for
+_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+_WRITE = f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
+_NETWORK = {  # so that a silent network fails a query instead of hanging it; the URL may say otherwise
+    "connect_timeout": "5",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "2",
+    "tcp_user_timeout": "15000",
+    "application_name": "gateway ledger",
+}
+
+
+class PostgresStore(Store):
+    def __init__(self, url: str) -> None:
+        settings = _parse(url)
+        port = f":{settings['port']}" if "port" in settings else ""
+        self.label = f"postgresql://{settings.get('host', '')}{port}/{settings.get('dbname', '')}"
+        self.types = {"row_number": "BIGINT", "bytes": "BYTEA"}
+        self._reader = _Connection(settings, self.label, _READ)
+        self._writer = _Connection(settings, self.label, _WRITE)
+
+    def read(self) -> AbstractContextManager[Sql]:
+        return self._reader.transaction()
+
+    def write(self) -> AbstractContextManager[Sql]:
+        return self._writer.transaction()
+
+    def has_ledger(self, sql: Sql) -> bool:
+        # Not to_regclass: its cache can miss a table that was made while this transaction waited.
+        return bool(
+            sql.run(
+                "SELECT 1 FROM pg_tables"
+                " WHERE tablename = 'ledger_meta' AND schemaname = ANY(current_schemas(false))"
+            )
+        )
+
+    def close(self) -> None:
+        self._reader.close()
+        self._writer.close()
+
+
+def _parse(url: str) -> dict[str, str]:
+    """libpq's complaints quote the URL, and a stray @ or / moves part of a password into the host."""
+    malformed = LedgerError(
+        "the ledger's URL is malformed; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE,"
+        " with any @ / ? or % inside a part percent-encoded"
+    )
+    if not re.fullmatch(r"\w+://([^@/?]*@)?[^@]*", url):
+        raise malformed
+    try:
+        settings = {name: str(value) for name, value in conninfo_to_dict(url).items()}
+    except (psycopg.Error, ValueError):
+        raise malformed from None
+    if not re.fullmatch(r"[\d,]*", settings.get("port", "")):
+        raise malformed
+    return settings
+
+
+class _Connection:
+    def __init__(self, settings: dict[str, str], label: str, begin: str) -> None:
+        self._conninfo = make_conninfo("", **(_NETWORK | settings | {"client_encoding": "UTF8"}))
+        self._label = label
+        self._begin = begin
+        self._lock = threading.Lock()
+        self._database: psycopg.Connection[Row] | None = None
+        self._failure = (0.0, "", "")  # when, the message, the detail
+
+    @contextmanager
+    def transaction(self) -> Iterator[Sql]:
+        asked = time.monotonic()
+        with self._lock:
+            failed, message, detail = self._failure
+            if failed > asked:  # share the failure that we queued behind, instead of timing out in turn
+                raise LedgerError(message, detail=detail)
+            try:
+                database = self._start()
+                try:
+                    yield self
+                    database.commit()
+                finally:
+                    if not database.closed:
+                        database.rollback()
+            except psycopg.Error as error:
+                self._disconnect()
+                state = error.sqlstate or ""
+                message = next((why for code, why in _CAUSES.items() if state.startswith(code)), _UNREACHABLE)
+                detail = f"{self._label}: {error}".splitlines()[0]
+                self._failure = (time.monotonic(), message, detail)
+                raise LedgerError(message, detail=detail) from None
+
+    def run(self, statement: str, parameters: Sequence[object] = ()) -> list[Row]:
+        cursor = self._open().execute(statement.replace("?", "%s"), parameters, binary=True)
+        return cursor.fetchall() if cursor.rownumber is not None else []
+
+    def run_many(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
+        self._open().cursor().executemany(statement.replace("?", "%s"), rows)
+
+    def close(self) -> None:
+        with self._lock:
+            self._disconnect()
+
+    def _open(self) -> psycopg.Connection[Row]:
+        if self._database is None:
+            raise LedgerError("the transaction has ended")
+        return self._database
+
+    def _start(self) -> psycopg.Connection[Row]:
+        """Begin a transaction, on a new connection if the old one died while it was idle."""
+        if self._database is not None:
+            try:
+                self._database.execute(self._begin, prepare=False)
+                return self._database
+            except psycopg.Error:
+                if not self._database.closed:
+                    raise
+        # Statements are planned each time: a plan cached while the tables were small would scan them.
+        self._database = psycopg.connect(self._conninfo, autocommit=True, prepare_threshold=None)
+        self._database.execute(
+            f"SET lock_timeout = {round(base.WAIT_SECONDS * 1000)};"
+            "SET idle_in_transaction_session_timeout = '60s';"  # frees the lock of a machine that vanished
+            "SELECT set_config('synchronous_commit', 'on', false)"
+            " WHERE current_setting('synchronous_commit') = 'off'"
+        )
+        self._database.execute(self._begin)
+        return self._database
+
+    def _disconnect(self) -> None:
+        if self._database is not None:
+            self._database.close()
+            self._database = None

@@ -1,0 +1,149 @@
+"""A ledger in one SQLite file, which the processes of one machine may share.
+
+It uses the rollback journal. In WAL mode, a process that merely opens and closes the file drops its locks and
+can lose later commits, and a copy of the file alone lacks the newest ones.
+"""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from accountant.errors import LedgerError, LedgerMissing
+from accountant.ledger import base
+from accountant.ledger.base import Row, Sql, Store
+
+_CAUSES = {
+    sqlite3.SQLITE_BUSY: "the ledger is locked by another process",
+    sqlite3.SQLITE_FULL: "the ledger cannot be written: its disk is full",
+    sqlite3.SQLITE_IOERR: "the ledger cannot be read or written: its disk is full or failing",
+    sqlite3.SQLITE_READONLY: "the ledger cannot be written: its file or folder is read-only",
+    sqlite3.SQLITE_CANTOPEN: "the ledger cannot be opened: check the permissions of its file and folder",
+    sqlite3.SQLITE_NOTADB: "the ledger is corrupt, or the file is not a ledger",
+}
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+class SqliteStore(Store):
+    def __init__(self, path: str, *, create: bool) -> None:
+        self.label = os.path.abspath(path)
+        self.types = {"row_number": "INTEGER", "bytes": "BLOB"}
+        if create:
+            _create_private(self.label)
+        # With a connection of its own, a read waits for one commit and not for a queue of them.
+        self._reader = _Connection(self.label, "BEGIN")
+        self._writer = _Connection(self.label, "BEGIN IMMEDIATE")
+
+    def read(self) -> AbstractContextManager[Sql]:
+        return self._reader.transaction()
+
+    def write(self) -> AbstractContextManager[Sql]:
+        return self._writer.transaction()
+
+    def has_ledger(self, sql: Sql) -> bool:
+        tables = {name for (name,) in sql.run("SELECT name FROM sqlite_master")}
+        if tables and "ledger_meta" not in tables:
+            raise LedgerError("the file is a database, but not a ledger", detail=self.label)
+        return bool(tables)
+
+    def close(self) -> None:
+        self._reader.close()
+        self._writer.close()
+
+
+def _create_private(path: str) -> None:
+    try:
+        if not os.path.exists(path):  # opening and closing a live file would drop this process's locks
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        elif os.path.isfile(path) and os.path.getsize(path) == 0:
+            os.chmod(path, 0o600)
+    except OSError as error:
+        raise LedgerError("the ledger cannot be created", detail=f"{path}: {error.strerror}") from error
+
+
+class _Connection:
+    def __init__(self, path: str, begin: str) -> None:
+        self._path = path
+        self._begin = begin
+        self._lock = threading.Lock()
+        self._database: sqlite3.Connection | None = None
+        self._file = (0, 0)
+        self._progress = 0.0  # when the waiting began, or a transaction last got through
+
+    @contextmanager
+    def transaction(self) -> Iterator[Sql]:
+        asked = time.monotonic()
+        with self._lock:
+            self._progress = max(self._progress, asked)
+            try:
+                database = self._connect()
+                self.run(self._begin)
+                try:
+                    yield self
+                    self._progress = time.monotonic()
+                    self.run("COMMIT")
+                finally:
+                    database.rollback()
+            except sqlite3.Error as error:
+                self._disconnect()
+                cause = _CAUSES.get(_code(error), "the ledger is corrupt")
+                raise LedgerError(cause, detail=f"{self._path}: {error}") from error
+
+    def run(self, statement: str, parameters: Sequence[object] = ()) -> list[Row]:
+        # SQLite's own waiting backs off to 100 ms, so that a busy process starves the others.
+        while True:
+            try:
+                return self._open().execute(statement, parameters).fetchall()
+            except sqlite3.OperationalError as error:
+                waited = time.monotonic() - self._progress
+                if _code(error) != sqlite3.SQLITE_BUSY or waited > base.WAIT_SECONDS:
+                    raise
+                time.sleep(0.0003 if waited < 1 else 0.003)
+
+    def run_many(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
+        self._open().executemany(statement, rows)
+
+    def close(self) -> None:
+        with self._lock:
+            self._disconnect()
+
+    def _open(self) -> sqlite3.Connection:
+        if self._database is None:
+            raise LedgerError("the transaction has ended")
+        return self._database
+
+    def _connect(self) -> sqlite3.Connection:
+        """The connection to whatever file has the path now, never to one that was deleted or moved."""
+        try:
+            status = os.stat(self._path)
+        except (FileNotFoundError, NotADirectoryError) as error:
+            self._disconnect()
+            raise LedgerMissing("the ledger's file is missing", detail=self._path) from error
+        except OSError as error:
+            raise LedgerError(_CAUSES[sqlite3.SQLITE_CANTOPEN], detail=str(error)) from error
+        if self._database is None or self._file != (status.st_dev, status.st_ino):
+            self._disconnect()
+            self._file = (status.st_dev, status.st_ino)
+            self._database = sqlite3.connect(
+                f"{Path(self._path).as_uri()}?mode=rw",
+                uri=True,
+                timeout=0,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+            self.run("PRAGMA synchronous = EXTRA")  # also syncs the folder once the journal is gone
+            self.run("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
+        return self._database
+
+    def _disconnect(self) -> None:
+        if self._database is not None:
+            self._database.close()
+            self._database = None

@@ -1,0 +1,111 @@
+"""The log as people read it: one item for each statement, with its outcome, and for each owner's change."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from fractions import Fraction
+
+from accountant.book import Book, decoding
+from accountant.chain import CHARGE, FREE, OMITTED, OUTCOME, SETTLE, timestamp
+from accountant.cost import Cost, decode
+
+REPORTED = ("answered", "replayed", "refused", "failed", "timed_out", "cancelled")
+# "charged" is a paid statement that is still running, or whose process died before it could say more.
+OUTCOMES = (*REPORTED, "denied", "charged", "omitted", "admin")
+_PAGE = 200
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryItem:
+    seq: int
+    time: datetime  # naive, in UTC
+    kind: str
+    analyst: str
+    outcome: str
+    sql: str = ""
+    canonical: str = ""
+    mechanism: str = ""
+    tables: tuple[str, ...] = ()
+    account: str = ""
+    costs: tuple[Cost, ...] = ()
+    amount: Fraction = Fraction(0)  # in the rule's currency
+    delta: Fraction = Fraction(0)
+    share: float = 0.0  # of the budget that paid, as it was then
+    epsilon: float = 0.0  # of this statement alone
+    notices: tuple[str, ...] = ()
+    message: str = ""
+    by: str = ""  # the operating system's user behind an owner's change
+    reason: str = ""
+
+
+def read_log(
+    book: Book,
+    *,
+    analyst: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    table: str | None = None,
+    outcomes: Collection[str] = (),
+    newest_first: bool = False,
+    after: int = 0,
+) -> Iterator[HistoryItem]:
+    """Read a page at a time, so that neither the memory nor a writer's wait grows with the log."""
+    filters: dict[str, object] = {
+        "analyst = ?": analyst,
+        "time >= ?": since and timestamp(since),
+        "time < ?": until and timestamp(until),
+    }
+    filters = {test: value for test, value in filters.items() if value is not None}
+    query = (
+        "SELECT seq, time, kind, analyst, body,"
+        " (SELECT body FROM ledger_entries AS o WHERE o.charge = e.seq ORDER BY o.seq DESC LIMIT 1)"
+        f" FROM ledger_entries AS e WHERE kind NOT IN ('{SETTLE}', '{OUTCOME}')"
+        f" AND {' AND '.join(['seq > ?', 'seq <= ?', *filters])}"
+        f" ORDER BY seq {'DESC' if newest_first else 'ASC'} LIMIT {_PAGE}"
+    )
+    with book.read() as page:
+        low, high = after, page.head.seq
+    while low < high:
+        # A filter that few entries pass must not make one read scan the whole log.
+        span = (max(low, high - 100 * _PAGE), high) if newest_first else (low, min(high, low + 100 * _PAGE))
+        with book.read() as page:
+            rows = page.sql.run(query, [*span, *filters.values()])
+        for row in rows:
+            with decoding(f"entry {row[0]}"):
+                item = _item(*row)
+            if (table is None or table in item.tables) and (not outcomes or item.outcome in outcomes):
+                yield item
+        if newest_first:
+            high = rows[-1][0] - 1 if len(rows) == _PAGE else span[0]
+        else:
+            low = rows[-1][0] if len(rows) == _PAGE else span[1]
+
+
+def _item(seq: int, time: str, kind: str, analyst: str, text: str, ending: str | None) -> HistoryItem:
+    body = json.loads(text)
+    start = (seq, datetime.fromisoformat(time), kind, analyst)
+    if kind == OMITTED:
+        message = f"{body['count']} more {body['outcome']} statements were not logged one by one"
+        return HistoryItem(*start, "omitted", message=message)
+    if kind not in (CHARGE, FREE):
+        return HistoryItem(*start, "admin", message=body["change"], by=body["by"], reason=body["reason"])
+    body |= json.loads(ending or "{}")
+    return HistoryItem(
+        *start,
+        outcome=body.get("outcome", "charged"),
+        sql=body["sql"],
+        canonical=body["canonical"],
+        mechanism=body["mechanism"],
+        tables=tuple(body["tables"]),
+        account=body.get("account", ""),
+        costs=tuple(cost for costs in body.get("costs", {}).values() for cost in decode(costs)),
+        amount=Fraction(body.get("amount", 0)),
+        delta=Fraction(body.get("delta", 0)),
+        share=body.get("share", 0.0),
+        epsilon=body.get("epsilon", 0.0),
+        notices=tuple(body.get("notices", ())),
+        message=body.get("message", ""),
+    )

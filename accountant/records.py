@@ -1,0 +1,134 @@
+"""The ledger's current state as values: accounts, analysts, and what is pinned."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from functools import lru_cache
+
+from accountant.budget import Budget
+from accountant.exact import round_down
+
+CAP = "overall"  # the account that every charge also draws on
+NAME = re.compile(r"\w[\w.@+-]{0,62}")  # of an analyst or a team
+
+
+def own_account(analyst: str) -> str:
+    return f"analyst:{analyst}"
+
+
+def team_account(team: str) -> str:
+    return f"team:{team}"
+
+
+def team_of(account: str) -> str | None:
+    kind, _, name = account.partition(":")
+    return name if kind == "team" else None
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def encode_budget(budget: Budget) -> str:
+    fields = [budget.epsilon, budget.delta, budget.rule, budget.queries, budget.key_rate_limit]
+    return " ".join(str(value) for value in fields if value is not None)
+
+
+@lru_cache(maxsize=4096)
+def decode_budget(text: str) -> Budget:
+    epsilon, delta, rule, queries, *limit = text.split()
+    return Budget(Fraction(epsilon), Fraction(delta), rule, int(queries), *map(Fraction, limit))
+
+
+@dataclass(frozen=True, slots=True)
+class Account:
+    """A budget and what has been spent of it."""
+
+    id: str
+    budget: Budget
+    spent: Fraction = Fraction(0)
+    delta_spent: Fraction = Fraction(0)
+
+    @property
+    def share_spent(self) -> Fraction:
+        return self.spent / self.budget.capacity
+
+    @property
+    def epsilon_spent(self) -> float:
+        return self.budget.epsilon_at(self.spent)
+
+    @property
+    def queries_left(self) -> int:
+        """How many more queries at the default price this budget admits."""
+        return max(0, (1 - self.share_spent) * self.budget.queries // 1)
+
+    def admits(self, amount: Fraction, delta: Fraction) -> bool:
+        """The filter."""
+        return (
+            self.spent + amount <= self.budget.capacity and self.delta_spent + delta <= self.budget.delta_keys
+        )
+
+    def charged(self, amount: Fraction, delta: Fraction) -> Account:
+        return Account(self.id, self.budget, self.spent + amount, self.delta_spent + delta)
+
+    def with_total(self, budget: Budget) -> Account:
+        """The same spending under another total, with the δ that is left spread over what is left."""
+        budget = replace(budget, key_rate_limit=None)
+        room = budget.capacity - self.spent
+        if room > 0:
+            rate = max(Fraction(0), budget.delta_keys - self.delta_spent) / room
+            if rate < budget.key_rate:
+                budget = replace(budget, key_rate_limit=round_down(rate))
+        return replace(self, budget=budget)
+
+
+@lru_cache(maxsize=4096)
+def decode_account(id: str, budget: str, spent: str, delta_spent: str) -> Account:
+    return Account(id, decode_budget(budget), Fraction(spent), Fraction(delta_spent))
+
+
+@dataclass(frozen=True, slots=True)
+class Analyst:
+    name: str
+    account: str
+    enabled: bool = True
+    tables: frozenset[str] | None = None  # None means all
+    credential: str = field(default="", repr=False)  # opaque here; the log holds only its digest
+
+    def logged(self) -> dict[str, object]:
+        return {
+            "account": self.account,
+            "enabled": self.enabled,
+            "tables": None if self.tables is None else sorted(self.tables),
+            "credential": digest(self.credential.encode()),
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class Pins:
+    """Who each table protects. A retired table keeps its pin, so that it cannot return changed unnoticed."""
+
+    protection: Mapping[str, str] = field(default_factory=dict)
+    retired: frozenset[str] = frozenset()
+
+    def conflicts(self, protection: Mapping[str, str]) -> list[str]:
+        """The tables that are retired, or pinned otherwise. A table never seen is no conflict."""
+        return sorted(
+            table
+            for table, who in protection.items()
+            if table in self.retired or self.protection.get(table, who) != who
+        )
+
+    def encode(self) -> str:
+        return json.dumps({"protection": self.protection, "retired": sorted(self.retired)}, sort_keys=True)
+
+
+@lru_cache(maxsize=64)
+def decode_pins(text: str) -> Pins:
+    fields = json.loads(text)
+    return Pins(fields["protection"], frozenset(fields["retired"]))

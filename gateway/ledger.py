@@ -1,0 +1,96 @@
+"""Opening the ledger that a policy names, and holding the policy to what that ledger pins."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from accountant import (
+    Accountant,
+    AccountantError,
+    Budget,
+    ChangeRefused,
+    LedgerError,
+    LedgerMissing,
+    UnknownAnalyst,
+)
+from accountant.admin import describe
+from gateway.errors import GatewayError, UsageError
+
+if TYPE_CHECKING:
+    from gateway.policy import Policy
+
+
+@contextmanager
+def owner_errors() -> Iterator[None]:
+    """Turn the accountant's errors into messages for the owner, with the details that analysts do not get."""
+    try:
+        yield
+    except LedgerError as error:
+        message = f"{error} ({error.detail})" if error.detail else str(error)
+        if isinstance(error, LedgerMissing):
+            hint = (
+                "If there was a ledger, put it back: a new one would forget what was spent. "
+                "To start the first one, run `gateway user add NAME`."
+            )
+            raise GatewayError(message, hint=hint) from error
+        raise GatewayError(message) from error
+    except UnknownAnalyst as error:
+        raise UsageError(str(error), hint="`gateway user list` shows the analysts.") from error
+    except ChangeRefused as error:
+        raise UsageError(str(error)) from error
+    except AccountantError as error:
+        raise GatewayError(str(error)) from error
+
+
+def cap_of(policy: Policy) -> Budget:
+    try:
+        return Budget(policy.budget.epsilon, policy.budget.delta, policy.budget.composition)
+    except ValueError as error:
+        raise UsageError(f"{policy.path}: budget: {error}") from error
+
+
+def open_accountant(policy: Policy, *, create: bool = False) -> Accountant:
+    """An accountant that charges under this policy, and stops if another protection is applied.
+
+    A caller that passes `create` must tell the owner when the result's `created` is true.
+    """
+    protection = policy.protection()
+    with owner_errors():
+        if create:
+            accountant = Accountant.create(policy.ledger, cap_of(policy), protection)
+        else:
+            accountant = Accountant.open(policy.ledger)
+        try:
+            if found := disagreements(accountant, policy):
+                raise UsageError(
+                    f"{policy.path} disagrees with its ledger: {'; '.join(found)}",
+                    hint="If the change is meant, record it with `gateway policy apply`. Spending stays.",
+                )
+            if protection.keys() - accountant.pinned()[1].protection.keys():
+                accountant.admin.pin_new(protection)
+        except BaseException:
+            accountant.close()
+            raise
+    accountant.rely_on(protection)
+    return accountant
+
+
+@contextmanager
+def owner_ledger(policy: Policy) -> Iterator[Accountant]:
+    """The ledger for a command that releases nothing, and so must work even when the policy disagrees."""
+    with owner_errors(), Accountant.open(policy.ledger) as accountant:
+        yield accountant
+
+
+def disagreements(accountant: Accountant, policy: Policy) -> list[str]:
+    cap, pins = accountant.pinned()
+    wanted, protection = cap_of(policy), policy.protection()
+    found = []
+    if (cap.epsilon, cap.delta, cap.rule) != (wanted.epsilon, wanted.delta, wanted.rule):
+        found.append(f"the cap is {describe(wanted)} in the policy, and {describe(cap)} in the ledger")
+    for table in pins.conflicts(protection):
+        pinned = "was removed" if table in pins.retired else f"has [{pins.protection[table]}]"
+        found.append(f"table {table} has [{protection[table]}] in the policy, and {pinned} in the ledger")
+    return found
