@@ -1,0 +1,45 @@
+PYTHON ?= $(shell command -v python3.11 || command -v python3)
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+INSTALLED_DEV := $(VENV)/.installed-dev
+
+.PHONY: help demo test test-integration lint bench
+
+help:
+	@echo "make demo              set up, tour the census example and serve it (ARGS='--port 7000')"
+	@echo "make test              set up and run the tests"
+	@echo "make test-integration  run the tests that need large outside programs"
+	@echo "make lint              run ruff, mypy and import-linter"
+	@echo "make bench             run every script in benchmarks/"
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo "Python 3.11 or newer is needed. Name it as in: make PYTHON=/usr/bin/python3.11"; exit 1; }
+	$(PYTHON) -m venv $(VENV) || { rm -f $(BIN)/python; exit 1; }
+
+$(INSTALLED): pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(INSTALLED_DEV): pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ $(INSTALLED)
+
+demo: $(INSTALLED)
+	@$(BIN)/gateway demo $(ARGS)
+
+test: $(INSTALLED_DEV)
+	$(BIN)/pytest -n 2 $(ARGS)
+
+test-integration: $(INSTALLED_DEV)
+	$(BIN)/pytest -m integration $(ARGS)
+
+lint: $(INSTALLED_DEV)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED_DEV)
+	@for script in benchmarks/[a-z]*.py; do echo "== $$script"; $(BIN)/python $$script || exit; done
