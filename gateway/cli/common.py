@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from gateway.cli.output import plain, tell
+from gateway.errors import GatewayError
 
 ConfigOption = Annotated[
     Path | None,
@@ -17,3 +21,28 @@ ConfigOption = Annotated[
         show_default=False,
     ),
 ]
+
+_EXCERPT_CHARACTERS = 60  # on each side of the caret
+
+
+def report(error: GatewayError, sql: str | None = None) -> None:
+    """Print an error. That of a statement gets its SQLSTATE, and a caret at its position."""
+    tell("error" if sql is None else f"error {error.sqlstate}", error.message)
+    if sql is not None and error.position:
+        print(*_pointing(sql, error.position - 1), sep="\n", file=sys.stderr)
+    if error.hint:
+        tell("hint", error.hint)
+
+
+def _pointing(sql: str, offset: int) -> tuple[str, str]:
+    from rich.cells import cell_len
+
+    lines_before = sql[:offset].split("\n")
+    before, after = lines_before[-1], sql[offset:].split("\n")[0].rstrip()
+    if len(before) > _EXCERPT_CHARACTERS:
+        before = f"...{before[-_EXCERPT_CHARACTERS:]}"
+    if len(after) > _EXCERPT_CHARACTERS:
+        after = f"{after[:_EXCERPT_CHARACTERS]}..."
+    before, after = (plain(part.replace("\t", " ")) for part in (before, after))
+    start = f"LINE {len(lines_before)}: {before}"
+    return start + after, " " * cell_len(start) + "^"

@@ -130,7 +130,9 @@ def _time(value: Constant, type: Type, *, end_of_day: bool) -> Value:
             return moment.date() if moment.time() == time.min else None
         return moment
     if isinstance(value, date):
-        return value if type.kind is Kind.DATE else datetime.combine(value, time.max if end_of_day else time.min)
+        return (
+            value if type.kind is Kind.DATE else datetime.combine(value, time.max if end_of_day else time.min)
+        )
     return None
 
 

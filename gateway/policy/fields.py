@@ -120,7 +120,9 @@ Delta = Annotated[
 ]
 Seconds = Annotated[
     float,
-    _expecting("a number of seconds from 0.001 to 1e9", lambda v: _is_number(v) and 1 <= v * 1000 <= 1e12, float),
+    _expecting(
+        "a number of seconds from 0.001 to 1e9", lambda v: _is_number(v) and 1 <= v * 1000 <= 1e12, float
+    ),
 ]
 Size = Annotated[
     str,

@@ -1,0 +1,160 @@
+"""An in-memory DuckDB that holds the policy's tables. It is filled, then locked, then queried."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from adapters.base import Control, EngineError, Interrupted, SourceError
+from adapters.duckdb.cells import literal, quote
+from adapters.duckdb.expressions import SETTINGS, from_engine
+from adapters.duckdb.load import TableSpec, load_table
+from adapters.duckdb.origins import SOURCE, CsvFiles, DatabaseTable, Origin, ParquetFiles, fetch_row
+from adapters.duckdb.relations import render
+from adapters.duckdb.watchdog import Watchdog
+from adapters.files.locate import FileFormat, NotInSource, find_files, format_of, is_partitioned
+from adapters.tree import Relation
+from adapters.types import Kind, Row, Type
+
+_SWITCHED_OFF = (
+    "autoinstall_known_extensions",
+    "autoload_known_extensions",
+    "allow_community_extensions",
+    "allow_persistent_secrets",
+    "python_enable_replacements",
+    "enable_external_file_cache",  # each file is read once
+)
+_CONVERTED = (Kind.INTERVAL, Kind.ARRAY)  # DuckDB's Python values for the other kinds are ours already
+
+
+class DuckDBAdapter:
+    def __init__(self, memory_limit: str | None = None) -> None:
+        self._scratch = Path(tempfile.mkdtemp(prefix="gateway-"))  # only this user may enter it
+        self._remove_scratch = weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
+        self._types: dict[str, dict[str, Type]] = {}
+        self._public: set[str] = set()
+        self._database: Path | None = None
+        config: dict[str, str | bool | int | float | list[str]] = dict.fromkeys(_SWITCHED_OFF, False)
+        config["temp_directory"] = str(self._scratch / "spill")
+        if memory_limit:
+            config["memory_limit"] = memory_limit
+        with _reading("the data"):
+            self._connection = duckdb.connect(":memory:", config=config)
+            for statement in (*SETTINGS, "SET enable_progress_bar = false", "CREATE SCHEMA store"):
+                self._connection.execute(statement)
+        self._watchdog = Watchdog(self._connection)
+
+    def attach(self, database: Path) -> None:
+        """Open a DuckDB file read-only. While it is open, no other process can write to it."""
+        if not os.path.isfile(database):
+            raise NotInSource(f"there is no file {database}; paths are relative to the policy")
+        with _reading(str(database)):
+            self._connection.execute(f"ATTACH {literal(database)} AS {SOURCE} (TYPE duckdb, READ_ONLY)")
+        self._database = database
+
+    def open_table(self, name: str) -> Origin:
+        if self._database is None:
+            raise NotInSource(f'there is no database in which to find the table "{name}"')
+        with _reading(f'the table "{name}" of {self._database}'):
+            return DatabaseTable(self._connection, self._database, name)
+
+    def open_files(self, folder: Path, pattern: str) -> Origin:
+        paths = find_files(folder, pattern)
+        formats = {format_of(path) for path in paths}
+        if len(formats) > 1:
+            raise SourceError(f"{folder / pattern} matches both Parquet and other files; narrow the pattern")
+        with _reading(str(folder / pattern)):
+            if FileFormat.CSV in formats:
+                return CsvFiles(self._connection, paths, self._scratch)
+            return ParquetFiles(self._connection, paths, hive=is_partitioned(pattern, paths))
+
+    def load(self, table: TableSpec) -> list[str]:
+        """Make the table reachable by a `Scan`. Gives warnings for the owner."""
+        with _reading(table.origin.label):
+            self._types[table.name], warnings = load_table(self._connection, table)
+        if table.public:
+            self._public.add(table.name)
+        return warnings
+
+    def count_repeats(self, table: str, column: str) -> int:
+        """How many rows have a value that an earlier row has."""
+        return self._count(table, f"SELECT count({quote(column)}) - count(DISTINCT {quote(column)})")
+
+    def count_unowned(self, table: str, links: Sequence[tuple[str, str, str]], unit: str) -> int:
+        """How many rows reach no `unit` along the links, each a (column, parent table, unique key)."""
+        joins = "".join(
+            f" LEFT JOIN {quote(parent)} AS t{step + 1} ON t{step}.{quote(column)} = t{step + 1}.{quote(key)}"
+            for step, (column, parent, key) in enumerate(links)
+        )
+        return self._count(table, f"SELECT count(*) - count(t{len(links)}.{quote(unit)})", joins)
+
+    def _count(self, table: str, select: str, joins: str = "") -> int:
+        with _reading(f'the table "{table}"'):
+            return int(fetch_row(self._connection, f"{select} FROM {quote(table)} AS t0{joins}")[0])
+
+    def lock(self) -> None:
+        """From now on the engine opens no file outside its scratch folder, and its settings are fixed."""
+        self._connection.execute(f"SET GLOBAL allowed_directories = [{literal(self._scratch)}]")
+        self._connection.execute("SET GLOBAL enable_external_access = false")
+        self._connection.execute("SET GLOBAL lock_configuration = true")
+
+    def column_types(self, table: str) -> dict[str, Type]:
+        return dict(self._types[table])
+
+    def check(self, tree: Relation) -> None:
+        self._fetch(f"DESCRIBE {render(tree)}", Control())
+
+    def run(self, tree: Relation, control: Control) -> list[Row]:
+        rows = self._fetch(render(tree), control)
+        types = [column.type for column in tree.columns]
+        if not types:
+            return [()] * len(rows)
+        if not any(type.kind in _CONVERTED for type in types):
+            return rows
+        return [tuple(map(from_engine, row, types)) for row in rows]
+
+    def export(self, table: str, path: Path) -> None:
+        if table not in self._public:
+            raise ValueError(f"{table} is not a public table")
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            written = Path(folder) / "table.parquet"
+            self._fetch(f"COPY (FROM {quote(table)}) TO {literal(written)} (FORMAT parquet)", Control())
+            shutil.move(written, path)
+
+    def close(self) -> None:
+        self._watchdog.close()
+        self._connection.close()
+        self._remove_scratch()
+
+    def _fetch(self, sql: str, control: Control) -> list[Row]:
+        control.check()
+        try:
+            with self._watchdog.cursor(control) as cursor:
+                return cursor.execute(sql).fetchall()
+        except duckdb.Error as error:
+            control.check()
+            if self._watchdog.closed:
+                raise Interrupted(timed_out=False) from None
+            raise EngineError(str(error)) from None
+
+
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    try:
+        yield
+    except duckdb.OutOfMemoryException:
+        raise SourceError(f"there is not enough memory to load {what}; raise server.memory_limit") from None
+    except duckdb.Error as error:
+        cause = str(error).split("\n")[0]
+        if "Could not set lock" in cause:
+            cause = "another process has it open for writing; close that one, or serve a copy"
+        raise SourceError(f"cannot read {what}: {cause}") from None
+    except OSError as error:
+        raise SourceError(f"cannot load {what}: {error}") from None
