@@ -1,0 +1,100 @@
+"""Hands the queries inside statements to the service: the only way that a session gets rows of data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from adapters.types import Value
+from gateway import pgtypes
+from gateway.caller import Caller
+from gateway.errors import GatewayError, InvalidSql, Refused
+from gateway.result import Result
+from gateway.session.statements import Prepared
+from gateway.sql.split import tokens
+from gateway.sql.utility.commands import Execute, Prepare, Query
+
+if TYPE_CHECKING:
+    from gateway.service import PreparedQuery, Service
+
+
+def prepare(service: Service, query: Query, caller: Caller, oids: Sequence[int] = ()) -> PreparedQuery:
+    try:
+        return service.prepare(query.sql, caller, oids)
+    except GatewayError as error:
+        _place(error, query.offset)
+        raise
+
+
+def answer(
+    service: Service, query: PreparedQuery, parameters: Sequence[Value], caller: Caller, offset: int | None
+) -> Result:
+    try:
+        return service.execute(query, parameters[: len(query.parameter_oids)], caller)
+    except GatewayError as error:
+        _place(error, offset)
+        raise
+
+
+def prepare_named(service: Service, command: Prepare, caller: Caller) -> Prepared:
+    oids: tuple[int, ...] = ()
+    if command.types:
+        casts = _select([f"CAST(NULL AS {name})" for name in command.types])
+        oids = tuple(column.oid for column in prepare(service, casts, caller).columns)
+    query = prepare(service, command.query, caller, oids)
+    oids = merged_oids(oids, query.parameter_oids)
+    return Prepared(Query(command.query.sql, None), oids, query, len(command.query.sql))
+
+
+def target_of(service: Service, command: Execute, named: Prepared, caller: Caller) -> PreparedQuery:
+    """What EXECUTE runs: the prepared query, or a new one if EXPLAIN or a hint comes with it."""
+    if named.query is None or not isinstance(named.command, Query):
+        raise Refused(f'prepared statement "{command.name}" is not a query, so EXECUTE cannot run it')
+    if not command.explain and not command.hints:
+        return named.query
+    sql = "\n".join([command.explain, named.command.sql, *command.hints]).lstrip()
+    return prepare(service, Query(sql, None), caller, named.parameter_oids)
+
+
+def arguments_of(service: Service, command: Execute, oids: Sequence[int], caller: Caller) -> Sequence[Value]:
+    if len(command.arguments) != len(oids):
+        raise InvalidSql(
+            f'wrong number of parameters for prepared statement "{command.name}"',
+            hint=f"Expected {len(oids)} parameters but got {len(command.arguments)}.",
+        )
+    if not oids:
+        return ()
+    # Without a subquery an argument names no table, so working it out is free.
+    for token in tokens(" ".join(command.arguments)):
+        if token.kind == "parameter":
+            raise InvalidSql(f"there is no parameter {token.text[:10]}", sqlstate="42P02")
+        if token.text.lower() in ("select", "table", "values"):
+            raise Refused("cannot use subquery in EXECUTE parameter")
+    casts = [f"CAST(({a}) AS {pgtypes.type_of(oid)})" for a, oid in zip(command.arguments, oids, strict=True)]
+    rows = answer(service, prepare(service, _select(casts), caller), (), caller, None).rows
+    if len(rows) != 1:
+        raise Refused("set-returning functions are not allowed in EXECUTE parameters")
+    return rows[0]
+
+
+def merged_oids(declared: Sequence[int], inferred: Sequence[int]) -> tuple[int, ...]:
+    """The client's own types win, since it encodes its values by them.
+
+    >>> merged_oids([21, 0, 0], [23, 1082])
+    (21, 1082, 25)
+    """
+    oids = [*inferred, *[pgtypes.TEXT] * (len(declared) - len(inferred))]
+    for index, oid in enumerate(declared):
+        if oid not in (0, pgtypes.UNKNOWN):
+            oids[index] = oid
+    return tuple(oids)
+
+
+def _select(items: Sequence[str]) -> Query:
+    return Query(f"SELECT {', '.join(items)}", None)
+
+
+def _place(error: GatewayError, offset: int | None) -> None:
+    """Make the error's position count from the start of what the client sent."""
+    if error.position is not None:
+        error.position = None if offset is None else error.position + offset

@@ -1,0 +1,114 @@
+"""Transactions and savepoints. Nothing is ever written, so all they govern is variables and portals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from gateway.caller import utc_now
+from gateway.errors import InvalidSql, TooLarge
+from gateway.session.portals import Portals
+from gateway.session.variables import TRANSACTION_MODES, Variables
+
+MAX_SAVEPOINTS = 10_000
+
+
+class Status(StrEnum):
+    IDLE = "I"
+    OPEN = "T"
+    FAILED = "E"
+
+
+class _Mark(NamedTuple):
+    name: str
+    variables: Variables
+    lasting: Variables
+    portals_opened: int
+
+
+class Transaction:
+    """Every statement runs in one: a block from BEGIN, or else one that ends with the script or at Sync."""
+
+    def __init__(self, variables: Variables, portals: Portals) -> None:
+        self.status = Status.IDLE
+        self.variables = variables
+        self.started_at: datetime = utc_now()
+        self._lasting = variables  # what a commit keeps: all but SET LOCAL
+        self._portals = portals
+        self._marks: list[_Mark] = []  # the start, then each savepoint
+
+    @property
+    def running(self) -> bool:
+        return bool(self._marks)
+
+    def enter(self) -> None:
+        if not self._marks:
+            self.started_at = utc_now()
+            self._mark("")
+
+    def change(self, step: Callable[[Variables], Variables], *, local: bool) -> None:
+        changed = step(self.variables)
+        if not local:
+            self._lasting = changed if self._lasting is self.variables else step(self._lasting)
+        self.variables = changed
+
+    def commit(self) -> None:
+        self.variables = self._lasting = self._lasting.without(*TRANSACTION_MODES)
+        self._end()
+
+    def rollback(self) -> None:
+        if self._marks:
+            self._undo(self._marks[0])
+        self._end()
+
+    def fail(self) -> None:
+        if self.status is Status.IDLE:
+            self.rollback()
+        else:
+            self.status = Status.FAILED
+            self._undo(self._marks[-1])
+
+    def require_block(self, what: str) -> None:
+        if self.status is Status.IDLE:
+            raise InvalidSql(
+                f"{what} can only be used in transaction blocks", hint="Run BEGIN first.", sqlstate="25P01"
+            )
+
+    def savepoint(self, name: str) -> None:
+        self.require_block("SAVEPOINT")
+        if len(self._marks) > MAX_SAVEPOINTS:
+            raise TooLarge(
+                f"a transaction may have at most {MAX_SAVEPOINTS:,} savepoints",
+                hint="RELEASE some, or COMMIT.",
+            )
+        self._mark(name)
+
+    def release(self, name: str) -> None:
+        self.require_block("RELEASE SAVEPOINT")
+        del self._marks[self._find(name) :]
+
+    def rollback_to(self, name: str) -> None:
+        self.require_block("ROLLBACK TO SAVEPOINT")
+        del self._marks[self._find(name) + 1 :]
+        self._undo(self._marks[-1])
+        self.status = Status.OPEN
+
+    def _mark(self, name: str) -> None:
+        self._marks.append(_Mark(name, self.variables, self._lasting, self._portals.opened))
+
+    def _find(self, name: str) -> int:
+        for index in range(len(self._marks) - 1, 0, -1):
+            if self._marks[index].name == name:
+                return index
+        raise InvalidSql(f'savepoint "{name}" does not exist', sqlstate="3B001")
+
+    def _undo(self, mark: _Mark) -> None:
+        self.variables, self._lasting = mark.variables, mark.lasting
+        self._portals.close_where(lambda portal: portal.serial > mark.portals_opened)
+
+    def _end(self) -> None:
+        self.status = Status.IDLE
+        self._marks.clear()
+        self._portals.close_where(lambda portal: not portal.hold)

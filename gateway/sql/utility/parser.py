@@ -1,0 +1,283 @@
+"""Routes a statement by its first word, and reads it if it is a session statement."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Literal
+
+from gateway.errors import InvalidSql, Refused
+from gateway.sql.split import Piece, tokens
+from gateway.sql.utility import commands as c
+from gateway.sql.utility.copy import parse_copy
+from gateway.sql.utility.reader import Reader
+
+ALL_ROWS = 2**62
+
+_PHRASES = {
+    ("time", "zone"): "timezone",
+    ("session", "authorization"): "session_authorization",
+    ("transaction", "isolation", "level"): "transaction_isolation",
+}
+_SET_PHRASES = _PHRASES | {("names",): "client_encoding", ("schema",): "search_path", ("role",): "role"}
+_PLAIN_NAME = re.compile(r"[a-z_][a-z0-9_]*")
+
+
+def parse_command(piece: Piece) -> c.Command:
+    first = next((token.text.lower() for token in tokens(piece.text) if token.kind != "comment"), "")
+    query = c.Query(piece.text, piece.offset, explain=first == "explain")
+    if first == "select" and "set_config" in piece.text.lower():
+        return _set_config(Reader(piece)) or query
+    if first not in _RULES and not query.explain:
+        return query
+    reader = Reader(piece)
+    reader.take()
+    command = _explain_execute(reader) if query.explain else _RULES[first](reader)
+    if command is not None and not reader.at_end:
+        raise reader.syntax_error()
+    return command or query
+
+
+def _begin(reader: Reader) -> c.Command:
+    reader.accept_any("work", "transaction")
+    return c.Begin(() if reader.at_end else _modes(reader), "BEGIN")
+
+
+def _start(reader: Reader) -> c.Command:
+    reader.expect("transaction")
+    return c.Begin(() if reader.at_end else _modes(reader), "START TRANSACTION")
+
+
+def _modes(reader: Reader, prefix: str = "") -> c.Assignments:
+    modes = {}
+    while True:
+        if reader.accept("isolation"):
+            reader.expect("level")
+            level = reader.expect_any("serializable", "repeatable", "read")
+            if level != "serializable":
+                endings = ("read",) if level == "repeatable" else ("committed", "uncommitted")
+                level += " " + reader.expect_any(*endings)
+            modes["isolation"] = level
+        elif reader.accept("read"):
+            modes["read_only"] = "on" if reader.expect_any("only", "write") == "only" else "off"
+        else:
+            modes["deferrable"] = "off" if reader.accept("not") else "on"
+            reader.expect("deferrable")
+        if reader.at_end:
+            return tuple((f"{prefix}transaction_{name}", value) for name, value in modes.items())
+        reader.accept(",")
+
+
+def _end(reader: Reader, *, commit: bool) -> c.Command:
+    if reader.sees("prepared"):
+        raise _no_two_phase_commit()
+    reader.accept_any("work", "transaction")
+    if not commit and reader.accept("to"):
+        return c.RollbackTo(_name_after(reader, "savepoint"))
+    chain = False
+    if reader.accept("and"):
+        chain = not reader.accept("no")
+        reader.expect("chain")
+    return c.End(commit, chain)
+
+
+def _no_two_phase_commit() -> Refused:
+    return Refused("prepared transactions are not supported", hint="The gateway is read-only; use COMMIT.")
+
+
+def _name_after(reader: Reader, optional_word: str) -> str:
+    if reader.peek(1).kind != "end":
+        reader.accept(optional_word)
+    return reader.name()
+
+
+def _setting_name(reader: Reader) -> str:
+    for phrase, name in _PHRASES.items():
+        if reader.accept(*phrase):
+            return name
+    parts = [reader.name()]
+    while reader.accept("."):
+        parts.append(reader.name())
+    return ".".join(parts).lower()
+
+
+def _set(reader: Reader) -> c.Command:
+    local = "SET LOCAL" if reader.accept("local") else None
+    if reader.accept("session", "characteristics"):
+        reader.expect("as", "transaction")
+        return c.Set(_modes(reader, "default_"), local)
+    if not local and not reader.sees("session", "authorization"):
+        reader.accept("session")
+    if reader.accept("transaction"):
+        return c.Set(_modes(reader), "SET TRANSACTION")
+    for phrase, name in _SET_PHRASES.items():
+        if reader.peek(len(phrase)).text.lower() not in ("=", "to", ".") and reader.accept(*phrase):
+            if name == "timezone" and reader.accept("local"):
+                return c.Set(((name, None),), local)
+            if name == "timezone" and reader.accept("interval"):
+                offset = reader.string()
+                reader.accept("hour", "to", "minute")
+                return c.Set(((name, offset),), local)
+            return c.Set(((name, _setting_value(reader, name)),), local)
+    name = _setting_name(reader)
+    reader.expect_any("=", "to")
+    return c.Set(((name, _setting_value(reader, name)),), local)
+
+
+def _setting_value(reader: Reader, name: str) -> str | None:
+    if reader.accept("default"):
+        return None
+    if reader.peek().kind == "parameter":
+        error = reader.syntax_error()
+        error.hint = "SET takes no parameters. Use SELECT set_config(name, value, false)."
+        raise error
+    values = reader.list_of(reader.value)
+    if name == "search_path":
+        values = tuple(v if _PLAIN_NAME.fullmatch(v) else '"' + v.replace('"', '""') + '"' for v in values)
+    elif len(values) > 1 and name != "datestyle":
+        raise InvalidSql(f"SET {name[:60]} takes only one argument", sqlstate="22023")
+    return ", ".join(values)
+
+
+def _reset(reader: Reader) -> c.Command:
+    return c.ResetAll() if reader.accept("all") else c.Set(((_setting_name(reader), None),), tag="RESET")
+
+
+def _set_config(reader: Reader) -> c.SetConfig | None:
+    """A SELECT of nothing but calls that read and change settings; None for any other SELECT."""
+
+    def argument() -> str | int | None:
+        if reader.peek().kind == "parameter" and len(reader.peek().text) <= 3 and int(reader.peek().text[1:]):
+            return int(reader.take().text[1:])
+        if reader.accept("null"):
+            return None
+        return reader.accept_any("true", "false") or reader.string()
+
+    def cast_argument() -> str | int | None:
+        value = argument()
+        if reader.accept(":", ":"):
+            reader.expect_any("text", "varchar", "bool", "boolean")
+        return value
+
+    def call() -> c.SettingCall:
+        reader.accept("pg_catalog", ".")
+        function = reader.expect_any("set_config", "current_setting")
+        arguments = reader.bracketed(cast_argument)
+        if len(arguments) != (3 if function == "set_config" else 1):
+            raise reader.syntax_error()
+        return c.SettingCall(reader.name() if reader.accept("as") else function, arguments)
+
+    reader.take()
+    try:
+        calls = reader.list_of(call)
+    except InvalidSql:
+        return None
+    return c.SetConfig(calls) if reader.at_end and len(calls) <= 100 else None
+
+
+def _discard(reader: Reader) -> c.Command:
+    what = reader.expect_any("all", "plans", "sequences", "temp", "temporary")
+    return c.Discard(what.removesuffix("orary").upper())
+
+
+def _unlisten(reader: Reader) -> c.Command:
+    if not reader.accept("*"):
+        reader.name()
+    return c.Unlisten()
+
+
+def _prepare(reader: Reader) -> c.Command:
+    if reader.sees("transaction") and reader.peek(1).kind == "string":
+        raise _no_two_phase_commit()
+    name = reader.name()
+    types = reader.bracketed(reader.fragment)
+    reader.expect("as")
+    return c.Prepare(name, types, reader.query())
+
+
+def _execute(reader: Reader, explain: str = "") -> c.Command:
+    name = reader.name()
+    return c.Execute(name, reader.bracketed(reader.fragment), explain, tuple(h.text for h in reader.hints))
+
+
+def _explain_execute(reader: Reader) -> c.Command | None:
+    words = ["EXPLAIN"]
+    if reader.accept("("):
+        while not reader.at_end and not reader.sees(")"):
+            words.append(reader.take().text)
+        if not reader.accept(")"):
+            return None
+        words = [words[0], "(", *words[1:], ")"]
+    while word := reader.accept_any("analyze", "analyse", "verbose"):
+        words.append(word)
+    return _execute(reader, " ".join(words)) if reader.accept("execute") else None
+
+
+def _deallocate(reader: Reader) -> c.Command:
+    if reader.accept("all") or reader.accept("prepare", "all"):
+        return c.Deallocate(None)
+    return c.Deallocate(_name_after(reader, "prepare"))
+
+
+def _declare(reader: Reader) -> c.Command:
+    name = reader.name()
+    options = set()
+    while word := reader.accept_any("binary", "asensitive", "insensitive", "scroll", "no"):
+        options.add(word)
+        if word == "no":
+            reader.expect("scroll")
+    if {"scroll", "no"} <= options:
+        raise InvalidSql("cannot specify both SCROLL and NO SCROLL", sqlstate="42P11")
+    reader.expect("cursor")
+    hold = reader.accept("with", "hold")
+    if not hold:
+        reader.accept("without", "hold")
+    reader.expect("for")
+    return c.Declare(name, reader.query(), hold, scroll="no" not in options, binary="binary" in options)
+
+
+def _fetch(reader: Reader, *, move: bool) -> c.Command:
+    motion: Literal["step", "absolute", "relative"] = "step"
+    count = 1
+    if reader.peek(1).kind != "end":  # a lone word is the cursor's name, even "next"
+        word = reader.accept_any(
+            "next", "prior", "first", "last", "absolute", "relative", "forward", "backward"
+        )
+        if word in ("first", "last"):
+            motion = "absolute"
+        elif word in ("absolute", "relative"):
+            motion, count = "absolute" if word == "absolute" else "relative", reader.integer()
+        elif word not in ("next", "prior"):
+            if reader.accept("all"):
+                count = ALL_ROWS
+            elif reader.peek().kind in ("number", "symbol"):
+                count = reader.integer()
+        if word in ("prior", "last", "backward"):
+            count = -count
+        reader.accept_any("from", "in")
+    return c.Fetch(reader.name(), "relative" if motion == "step" and count == 0 else motion, count, move)
+
+
+_RULES: dict[str, Callable[[Reader], c.Command]] = {
+    "begin": _begin,
+    "start": _start,
+    "commit": lambda reader: _end(reader, commit=True),
+    "end": lambda reader: _end(reader, commit=True),
+    "rollback": lambda reader: _end(reader, commit=False),
+    "abort": lambda reader: _end(reader, commit=False),
+    "savepoint": lambda reader: c.Savepoint(reader.name()),
+    "release": lambda reader: c.Release(_name_after(reader, "savepoint")),
+    "set": _set,
+    "reset": _reset,
+    "show": lambda reader: c.Show(None if reader.accept("all") else _setting_name(reader)),
+    "discard": _discard,
+    "unlisten": _unlisten,
+    "prepare": _prepare,
+    "execute": _execute,
+    "deallocate": _deallocate,
+    "declare": _declare,
+    "fetch": lambda reader: _fetch(reader, move=False),
+    "move": lambda reader: _fetch(reader, move=True),
+    "close": lambda reader: c.Close(None if reader.accept("all") else reader.name()),
+    "copy": parse_copy,
+}

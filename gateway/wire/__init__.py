@@ -1,0 +1,1 @@
+"""The server side of PostgreSQL's protocol, version 3.0."""

@@ -1,0 +1,208 @@
+"""One client, from its first byte through TLS and log-in to its last, on a thread of its own."""
+
+from __future__ import annotations
+
+import logging
+import secrets
+import socket
+import threading
+import time
+from typing import TYPE_CHECKING, TypeVar
+
+from accountant import LedgerError
+from gateway.errors import AccessRevoked, GatewayError, InternalError
+from gateway.session import Session
+from gateway.users import verifier_for
+from gateway.wire import backend, frontend
+from gateway.wire.channel import Channel
+from gateway.wire.conversation import Conversation
+from gateway.wire.frontend import Fatal, Signal
+from gateway.wire.listener import is_loopback
+from gateway.wire.scram import Exchange
+from gateway.wire.startup import read_request, unknown_protocol_options
+from gateway.wire.throttle import FIRST_DELAY
+
+if TYPE_CHECKING:
+    from gateway.wire.server import Server
+
+log = logging.getLogger("gateway.wire")
+
+T = TypeVar("T")
+
+
+class _Left(Exception):
+    """The client hung up, or has got all that it came for."""
+
+
+class Connection:
+    def __init__(self, server: Server, client: socket.socket, address: str, process_id: int) -> None:
+        self.process_id = process_id
+        self.secret = secrets.token_bytes(4)
+        self._server = server
+        self._limits = server.service.policy.server
+        self._address = address
+        self._channel = Channel(client, self._limits.idle_seconds)
+        self._login_deadline = time.monotonic() + self._limits.login_seconds
+        self._session: Session | None = None
+        self._stopped = threading.Event()
+        self._stop_reason: Fatal | None = None
+
+    def run(self) -> None:
+        try:
+            self._converse(self._log_in())
+        except _Left:
+            pass
+        except GatewayError as error:
+            if error.sqlstate not in ("28P01", "57P01"):
+                log.info("closing the connection from %s: %r", self._address, error.message)
+            self._part(error)
+        except LedgerError as error:
+            log.error("cannot check a log-in from %s: %s", self._address, error.detail)
+            self._part(GatewayError(str(error)))
+        except OSError as error:
+            log.info("lost the connection from %s: %s", self._address, error)
+        except Exception:
+            log.exception("internal error on the connection from %s", self._address)
+            self._part(InternalError("internal error", hint="The server's log has the details."))
+        finally:
+            self._server.forget(self)
+            self._channel.close()
+
+    def cancel(self) -> None:
+        if self._session is not None:
+            self._session.cancel()
+
+    def stop(self, reason: Fatal, *, force: bool = False) -> None:
+        """Have its thread tell the client why, and end. With `force`, give up on telling."""
+        self._stop_reason = reason
+        self._stopped.set()
+        self.cancel()
+        self._channel.interrupt(writes_too=force)
+
+    def _part(self, error: GatewayError) -> None:
+        self._server.release(self)
+        self._channel.send_last(backend.error(error, fatal=True))
+
+    def _check_open(self) -> None:
+        if (reason := self._stop_reason) is not None:
+            raise Fatal(reason.message, hint=reason.hint, sqlstate=reason.sqlstate)
+
+    def _converse(self, conversation: Conversation) -> None:
+        seconds = self._limits.idle_seconds
+        while True:
+            try:
+                message = self._receive(time.monotonic() + seconds)
+            except TimeoutError:
+                raise Fatal(
+                    f"terminating connection after {seconds:g} s of idle time",
+                    hint="Connect again. The limit is idle_seconds, under [server] in the policy.",
+                    sqlstate="57P05",
+                ) from None
+            conversation.handle(message)
+
+    def _receive(self, deadline: float) -> frontend.Message:
+        message = self._channel.receive(deadline)
+        self._check_open()
+        if message is Signal.TERMINATE:
+            raise _Left
+        return message
+
+    def _log_in(self) -> Conversation:
+        try:
+            startup = self._negotiate()
+            request = read_request(startup)
+            options = unknown_protocol_options(startup)
+            if startup.minor_version or options:
+                self._channel.send(backend.negotiate_protocol_version(options))
+            self._authenticate(request.user)
+        except TimeoutError:
+            raise Fatal(
+                f"log-in took longer than {self._limits.login_seconds:g} s",
+                hint="The limit is login_seconds, under [server] in the policy.",
+                sqlstate="57014",
+            ) from None
+        self._server.admit(self)
+        self._session = Session(
+            self._server.service,
+            request.user,
+            database=request.database,
+            process_id=self.process_id,
+            variables=request.variables,
+        )
+        conversation = Conversation(self._session, self._channel, self._check_open)
+        conversation.report_variables()
+        self._channel.send(backend.backend_key(self.process_id, self.secret))
+        conversation.notify(request.notices)
+        conversation.ready()
+        return conversation
+
+    def _negotiate(self) -> frontend.Startup:
+        tls, channel = self._server.tls, self._channel
+        asked = set()
+        while isinstance(message := self._receive(self._login_deadline), frontend.EncryptionRequest):
+            if message in asked or channel.encrypted:
+                raise Fatal("encryption was already negotiated")
+            asked.add(message)
+            if message.tls and tls is not None:
+                channel.start_tls(tls.context, self._login_deadline)
+            else:
+                channel.send(b"N")
+                channel.flush()
+        if isinstance(message, frontend.CancelRequest):
+            self._server.cancel(message)
+            raise _Left
+        if tls is not None and not channel.encrypted and not is_loopback(self._address):
+            raise Fatal(
+                "this server accepts only TLS connections from other machines",
+                hint="Connect with sslmode=verify-full or sslmode=require.",
+                sqlstate="28000",
+            )
+        return _expect(message, frontend.Startup)
+
+    def _authenticate(self, user: str) -> None:
+        service, tls, channel = self._server.service, self._server.tls, self._channel
+        certificate_hash = tls.certificate_hash if tls and channel.encrypted else None
+        exchange = Exchange(verifier_for(service.accountant, user), certificate_hash)
+        start = self._ask(backend.sasl_offer(exchange.mechanisms), frontend.SaslStart)
+        challenge = exchange.challenge(start.mechanism, start.data)
+        proof = self._ask(backend.sasl_challenge(challenge), frontend.SaslProof)
+
+        throttle, key = self._server.throttle, (self._address, user[:100])
+        turn = throttle.turn(key, time.monotonic(), self._login_deadline)
+        if turn is None:
+            raise Fatal("too many failed log-ins", hint="Wait a minute and try again.", sqlstate="28000")
+        self._pause(turn - time.monotonic())
+        signature = exchange.verify(proof.data)
+        if signature is None or not self._has_access(user):
+            throttle.failed(key, time.monotonic())
+            log.warning("failed log-in as %r from %s", user[:63], self._address)
+            self._pause(FIRST_DELAY)
+            raise Fatal(
+                f'password authentication failed for user "{user[:63]}"',
+                hint="Check the user name and the password, or ask the owner of the data for new ones.",
+                sqlstate="28P01",
+            )
+        throttle.succeeded(key)
+        channel.send(backend.sasl_final(signature) + backend.AUTHENTICATION_OK)
+
+    def _has_access(self, user: str) -> bool:
+        try:
+            self._server.service.check_access(user)
+        except AccessRevoked:
+            return False
+        return True
+
+    def _ask(self, question: bytes, kind: type[T]) -> T:
+        self._channel.send(question)
+        self._channel.flush()
+        return _expect(self._receive(self._login_deadline), kind)
+
+    def _pause(self, seconds: float) -> None:
+        if seconds > 0 and self._stopped.wait(seconds):
+            self._check_open()
+
+
+def _expect(message: frontend.Message, kind: type[T]) -> T:
+    if not isinstance(message, kind):
+        raise Fatal("unexpected message during log-in")
+    return message
