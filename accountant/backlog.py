@@ -30,7 +30,7 @@ class Backlog:
         self._omitted: Counter[tuple[str, str]] = Counter()
         self._minute_began = time.monotonic()
         self._next_count = 0.0
-        self._in_flight = 0  # drafts at the front of the list that a transaction is writing
+        self._in_flight = 0  # drafts that a transaction is writing
         self._closing = threading.Event()
         self._writer: threading.Thread | None = None
 
@@ -52,15 +52,17 @@ class Backlog:
                 with self._lock:
                     taken, self._drafts = self._drafts, []
                     self._in_flight += len(taken)
-                page.append(*taken)
-                yield page
+                try:
+                    page.append(*taken)
+                    yield page
+                except BaseException:
+                    self._put_back(taken)  # before the next writer gets its turn
+                    raise
         except BaseException:
-            with self._lock:
-                self._drafts[:0] = taken
+            self._put_back(taken)
             raise
-        finally:
-            with self._lock:
-                self._in_flight -= len(taken)
+        with self._lock:
+            self._in_flight -= len(taken)
 
     def flush(self) -> None:
         """Return once everything added so far is in the log."""
@@ -87,6 +89,12 @@ class Backlog:
             self.flush()
         except LedgerError as error:
             log.warning("%d outcomes were not logged: %s (%s)", len(self._drafts), error, error.detail)
+
+    def _put_back(self, taken: list[Draft]) -> None:
+        with self._lock:
+            self._drafts[:0] = taken
+            self._in_flight -= len(taken)
+            taken.clear()
 
     def _admit(self, analyst: str, outcome: str) -> bool:
         if time.monotonic() - self._minute_began >= 60:

@@ -58,7 +58,7 @@ class Page:
             f"SELECT name, account, enabled, tables, credential FROM ledger_analysts{where}", names
         )
         with decoding("an analyst"):
-            return {row[0]: _decode_analyst(*row) for row in sorted(rows)}
+            return {row[0]: decode_analyst(*row) for row in sorted(rows)}
 
     def analyst(self, name: str) -> Analyst:
         found = self.analysts(name) if NAME.fullmatch(name) else {}
@@ -115,7 +115,7 @@ def _marks(values: Sequence[object]) -> str:
     return ", ".join("?" * len(values))
 
 
-def _decode_analyst(name: str, account: str, enabled: int, tables: str, credential: str) -> Analyst:
+def decode_analyst(name: str, account: str, enabled: int, tables: str, credential: str) -> Analyst:
     granted = json.loads(tables)
     return Analyst(name, account, enabled == 1, None if granted is None else frozenset(granted), credential)
 

@@ -11,15 +11,15 @@ from fractions import Fraction
 
 Number = Fraction | int | float | str | Decimal
 
-_GRID = 10**100
+GRID = 10**100
 _SHORT = Context(prec=30, rounding=ROUND_FLOOR)
 
 
 def round_up(value: Fraction) -> Fraction:
     """The least multiple of the grid that is not below `value`."""
-    if _GRID % value.denominator == 0:
+    if GRID % value.denominator == 0:
         return value
-    return Fraction(-(-value.numerator * _GRID // value.denominator), _GRID)
+    return Fraction(-(-value.numerator * GRID // value.denominator), GRID)
 
 
 def round_down(value: Fraction) -> Fraction:
@@ -35,7 +35,7 @@ def round_down(value: Fraction) -> Fraction:
 
 
 def sqrt_down(value: Fraction) -> Fraction:
-    return round_down(Fraction(math.isqrt(value.numerator * _GRID**2 // value.denominator), _GRID))
+    return round_down(Fraction(math.isqrt(value.numerator * GRID**2 // value.denominator), GRID))
 
 
 def as_written(value: Number) -> Fraction:

@@ -39,6 +39,7 @@ class HistoryItem:
     message: str = ""
     by: str = ""  # the operating system's user behind an owner's change
     reason: str = ""
+    count: int = 1  # how many statements it stands for
 
 
 def read_log(
@@ -50,7 +51,6 @@ def read_log(
     table: str | None = None,
     outcomes: Collection[str] = (),
     newest_first: bool = False,
-    after: int = 0,
 ) -> Iterator[HistoryItem]:
     """Read a page at a time, so that neither the memory nor a writer's wait grows with the log."""
     filters: dict[str, object] = {
@@ -67,7 +67,7 @@ def read_log(
         f" ORDER BY seq {'DESC' if newest_first else 'ASC'} LIMIT {_PAGE}"
     )
     with book.read() as page:
-        low, high = after, page.head.seq
+        low, high = 0, page.head.seq
     while low < high:
         # A filter that few entries pass must not make one read scan the whole log.
         span = (max(low, high - 100 * _PAGE), high) if newest_first else (low, min(high, low + 100 * _PAGE))
@@ -89,7 +89,7 @@ def _item(seq: int, time: str, kind: str, analyst: str, text: str, ending: str |
     start = (seq, datetime.fromisoformat(time), kind, analyst)
     if kind == OMITTED:
         message = f"{body['count']} more {body['outcome']} statements were not logged one by one"
-        return HistoryItem(*start, "omitted", message=message)
+        return HistoryItem(*start, "omitted", message=message, count=body["count"])
     if kind not in (CHARGE, FREE):
         return HistoryItem(*start, "admin", message=body["change"], by=body["by"], reason=body["reason"])
     body |= json.loads(ending or "{}")

@@ -1,0 +1,49 @@
+"""Copying a live ledger, row by row, to a new file or an empty PostgreSQL database."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from contextlib import closing
+
+from accountant.book import Book, Page
+from accountant.chain import START, Head
+from accountant.errors import ChangeRefused, LedgerError
+from accountant.ledger import Location, connect, is_url
+from accountant.snapshot import Progress, Snapshot
+
+
+def backup(book: Book, destination: Location, progress: Progress | None = None) -> Head:
+    """Copy the ledger as it is, and return its head. The copy is whole or absent, and replaces nothing."""
+    if is_url(destination):
+        return _copy(book, destination, progress)
+    path = os.path.abspath(destination)
+    if os.path.lexists(path):
+        raise ChangeRefused(f"{path} exists, and a backup never replaces a file; give a new name")
+    try:
+        with tempfile.TemporaryDirectory(prefix=".backup-", dir=os.path.dirname(path)) as folder:
+            head = _copy(book, partial := os.path.join(folder, "ledger.db"), progress)
+            open(path, "x").close()  # claims the name, or fails if it was taken meanwhile
+            os.replace(partial, path)
+    except OSError as error:
+        raise LedgerError("the backup cannot be written", detail=f"{path}: {error.strerror}") from error
+    return head
+
+
+def _copy(book: Book, destination: Location, progress: Progress | None) -> Head:
+    snapshot = Snapshot(book)
+    with closing(connect(destination, create=True)) as store, store.write() as sql:
+        if store.has_ledger(sql):
+            raise ChangeRefused(f"{store.label} holds a ledger, and a backup never replaces one")
+        store.migrate(sql)
+        page = Page(sql, START, "")
+        for name, value in snapshot.meta:
+            page.put_meta(name, value)
+        page.insert("ledger_accounts", snapshot.accounts)
+        page.insert("ledger_analysts", snapshot.analysts)
+        for batch in snapshot.batches(progress):
+            page.insert("ledger_entries", batch.entries)
+            page.insert("ledger_charges", batch.charges)
+            for answer in batch.answers:
+                page.insert("ledger_answers", [answer])
+    return snapshot.head

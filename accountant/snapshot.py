@@ -1,0 +1,76 @@
+"""The whole ledger as of one entry, read in short transactions while others go on writing.
+
+That is possible because entries, charges and answers never change, and each row names its entry.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from accountant.book import Book
+from accountant.chain import Entry
+from accountant.ledger.base import Row
+
+Progress = Callable[[int, int], None]  # entries done, entries in all
+
+_ENTRIES = 256
+_SMALL_ANSWER = 4096  # a larger one is fetched alone
+_LOWEST = -(2**63)
+_ANSWERS = f"""
+SELECT entry, account, key, cost, digest, CASE WHEN length(answer) <= {_SMALL_ANSWER} THEN answer END
+FROM ledger_answers WHERE entry > ? AND entry <= ? ORDER BY entry
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Some consecutive entries, and the rows that name them."""
+
+    entries: list[Entry]
+    charges: list[Row]
+    answers: Iterator[Row]
+
+
+class Snapshot:
+    def __init__(self, book: Book) -> None:
+        self._book = book
+        with book.read() as page:
+            self.head = page.head
+            self.meta = page.sql.run("SELECT name, value FROM ledger_meta")
+            self.accounts = page.sql.run("SELECT id, budget, spent, delta_spent FROM ledger_accounts")
+            self.analysts = page.sql.run(
+                "SELECT name, account, enabled, tables, credential FROM ledger_analysts"
+            )
+            self.rows_past_head = any(
+                page.sql.run(f"SELECT 1 FROM {table} WHERE entry > ? LIMIT 1", [self.head.seq])
+                for table in ("ledger_charges", "ledger_answers")
+            )
+
+    def batches(self, progress: Progress | None = None) -> Iterator[Batch]:
+        low = _LOWEST
+        while low < self.head.seq:
+            with self._book.read() as page:
+                rows = page.sql.run(
+                    "SELECT seq, time, kind, analyst, charge, body, hash FROM ledger_entries"
+                    f" WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT {_ENTRIES}",
+                    [low, self.head.seq],
+                )
+                span = [low, rows[-1][0] if rows else self.head.seq]
+                charges = page.sql.run(
+                    "SELECT entry, account, key, cost, analyst FROM ledger_charges"
+                    " WHERE entry > ? AND entry <= ?",
+                    span,
+                )
+                answers = page.sql.run(_ANSWERS, span)
+            yield Batch(list(map(Entry._make, rows)), charges, map(self._whole, answers))
+            low = span[1]
+            if progress is not None:
+                progress(low, self.head.seq)
+
+    def _whole(self, row: Row) -> Row:
+        if row[-1] is not None:
+            return row
+        with self._book.read() as page:
+            [(answer,)] = page.by_key("ledger_answers", "answer", row[1], [row[2]])
+        return (*row[:-1], answer)

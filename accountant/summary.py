@@ -1,0 +1,111 @@
+"""Who has spent what, what each rule would say of it, and which guarantee has held since when."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from fractions import Fraction
+
+from accountant import curves
+from accountant.book import Book, decoding
+from accountant.budget import Budget, epsilon_of
+from accountant.cost import Approximate, Cost, Gaussian, decode
+from accountant.exact import approximately
+from accountant.records import CAP, Account, Analyst, Pins, decode_budget
+from accountant.rules import RULES, Rule
+
+_ENTRIES_AT_ONCE = 20_000
+
+
+@dataclass(slots=True)
+class Spending:
+    statements: int = 0
+    costs: Counter[Cost] = field(default_factory=Counter)
+
+    def amount(self, budget: Budget) -> Fraction:
+        return sum((budget.price(cost) * count for cost, count in self.costs.items()), Fraction(0))
+
+
+@dataclass(frozen=True, slots=True)
+class PolicyEvent:
+    """The ledger's creation, or a later change of the cap or of the tables."""
+
+    entry: int
+    time: datetime
+    cap: Budget | None
+    reprotected: dict[str, tuple[str, str]]  # table -> before, after. Any of these starts a new guarantee.
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    accounts: dict[str, Account]  # the cap too
+    analysts: dict[str, Analyst]
+    by_account: dict[str, Spending]
+    by_analyst: dict[str, Spending]
+    pins: Pins
+    events: list[PolicyEvent]
+
+    def by_rule(self, account: str) -> dict[str, float | None]:
+        """The ε that each rule would give the account's releases, at its δ; None if a rule needs more δ."""
+        balance, costs = self.accounts[account], self.by_account[account].costs
+        budget = balance.budget
+        delta = float(min(budget.delta * Fraction(9, 10), budget.delta - balance.delta_spent))
+        figures = {name: _epsilon_under(rule, costs, delta) for name, rule in RULES.items()}
+        return figures | {budget.rule: balance.epsilon_spent}
+
+
+def summarise(book: Book) -> Summary:
+    with book.read() as page:
+        head, accounts, analysts, pins = page.head, page.accounts(), page.analysts(), page.pins
+        changes = page.sql.run("SELECT seq, time, body FROM ledger_entries WHERE analyst = '' ORDER BY seq")
+    tally: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    statements: Counter[str] = Counter()
+    for low in range(0, head.seq, _ENTRIES_AT_ONCE):
+        span = [low, min(head.seq, low + _ENTRIES_AT_ONCE)]
+        rows = "FROM ledger_charges WHERE entry > ? AND entry <= ? GROUP BY analyst"
+        with book.read() as page:
+            statements.update(dict(page.sql.run(f"SELECT analyst, count(DISTINCT entry) {rows}", span)))
+            for name, text, count in page.sql.run(f"SELECT analyst, cost, count(*) {rows}, cost", span):
+                tally[name][text] += count
+    by_account = {id: Spending() for id in accounts}
+    by_analyst = {name: Spending() for name in analysts}
+    with decoding("the spending"):
+        for name, analyst in analysts.items():
+            costs: Counter[Cost] = Counter()
+            for text, count in tally[name].items():
+                for cost in decode(text):
+                    costs[cost] += count
+            for spending in (by_analyst[name], by_account[analyst.account], by_account[CAP]):
+                spending.statements += statements[name]
+                spending.costs.update(costs)
+        return Summary(accounts, analysts, by_account, by_analyst, pins, [_event(*row) for row in changes])
+
+
+def _event(seq: int, time: str, text: str) -> PolicyEvent:
+    body = json.loads(text)
+    cap = body.get("budgets", {}).get(CAP)
+    reprotected = {table: (old, new) for table, (old, new) in body.get("reprotected", {}).items()}
+    return PolicyEvent(seq, datetime.fromisoformat(time), cap and decode_budget(cap), reprotected)
+
+
+def _epsilon_under(rule: Rule, costs: Counter[Cost], delta: float) -> float | None:
+    """Where a rule cannot charge Gaussian noise, each of k draws counts as (ε, δ/k)-private."""
+    total = 0.0
+    draws: Counter[float] = Counter()
+    for cost, count in costs.items():
+        base = cost.base if isinstance(cost, Approximate) else cost
+        if isinstance(base, Gaussian) and rule.per_mu_squared is None:
+            draws[float(f"{math.sqrt(base.mu_squared):.4g}")] += count  # few distinct values to convert
+        else:
+            total += approximately(rule.convert(base)) * count
+    if delta <= 0 and (draws or (total and rule.name != "basic")):
+        return None
+    if draws and rule.name != "basic":
+        delta /= 2  # the other half is the rule's own
+    for mu, count in draws.items():
+        epsilon = curves.gaussian_epsilon(mu, delta / draws.total())
+        total += float(rule.of_pure(Fraction(epsilon))) * count
+    return epsilon_of(rule.name, total, delta)

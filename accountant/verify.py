@@ -1,0 +1,206 @@
+"""Rebuilding a ledger from its log alone, and comparing the two."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any
+
+from accountant.book import Book, decode_analyst
+from accountant.budget import Budget
+from accountant.chain import CHARGE, FREE, OMITTED, OUTCOME, SETTLE, START, Entry, Head
+from accountant.cost import decode, delta_of
+from accountant.exact import GRID, round_up
+from accountant.ledger.base import Row
+from accountant.records import CAP, Account, decode_account, decode_budget, digest
+from accountant.rules import RULES
+from accountant.snapshot import Batch, Progress, Snapshot
+
+# Another machine's erfc and log may differ in the last digits. Both are far inside the rules' own margins.
+_PRICE_TOLERANCE = Fraction(1, 10**13)
+_CAPACITY_TOLERANCE = Fraction(1, 10**10)
+_UNREADABLE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
+
+@dataclass(frozen=True, slots=True)
+class Verification:
+    head: Head  # the last entry that was found good
+    charges: int
+    answers: int
+    accounts: dict[str, Account]  # recomputed from the raw costs
+    problem: str | None = None
+    bad_entry: int | None = None  # None too if the problem lies in no one entry
+    known_head_at: int | None = None
+
+
+class _Problem(Exception):
+    def __init__(self, message: str, entry: int | None = None) -> None:
+        super().__init__(message if entry is None else f"entry {entry} {message}")
+        self.entry = entry
+
+
+def verify(book: Book, *, known_head: str | None = None, progress: Progress | None = None) -> Verification:
+    """Check the chain, and that every balance, budget, analyst, charge and stored answer follows from it.
+
+    Whoever can write to the ledger can also rewrite the whole chain, or put an old copy back. Only a head
+    hash that was kept somewhere else shows that: pass it as `known_head`.
+    """
+    snapshot = Snapshot(book)
+    replay = _Replay(known_head)
+    problem = bad_entry = None
+    try:
+        for batch in snapshot.batches(progress):
+            replay.take(batch)
+        replay.compare(snapshot)
+    except _Problem as found:
+        problem, bad_entry = str(found), found.entry
+    return Verification(
+        replay.head,
+        replay.charges,
+        replay.answers,
+        replay.accounts(),
+        problem,
+        bad_entry,
+        replay.known_head_at,
+    )
+
+
+class _Balance:
+    """In whole steps of the grid, which add ten times faster than fractions."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.spent = self.delta_spent = 0
+        self.set_budget(budget)
+
+    def set_budget(self, budget: Budget) -> None:
+        self.budget = budget
+        slack = 0 if budget.rule == "basic" else _CAPACITY_TOLERANCE
+        self.capacity = int(budget.capacity * (1 + slack) * GRID)
+        self.delta_keys = int(budget.delta_keys * GRID)
+
+    def pay(self, amount: int, delta: int) -> bool:
+        self.spent += amount
+        self.delta_spent += delta
+        return self.spent <= self.capacity and self.delta_spent <= self.delta_keys
+
+
+@lru_cache(maxsize=4096)
+def _steps(rule: str, costs: tuple[str, ...], amount: str, delta: str) -> tuple[int, int] | None:
+    """The recorded amount and δ in steps, if they are what the raw costs come to."""
+    raw = [cost for text in costs for cost in decode(text)]
+    expected = round_up(sum(map(RULES[rule].convert, raw), Fraction(0)))
+    recorded, recorded_delta = Fraction(amount), Fraction(delta)
+    if recorded != expected and (
+        rule != "gaussian" or abs(recorded - expected) > expected * _PRICE_TOLERANCE
+    ):
+        return None
+    return (
+        (int(recorded * GRID), int(recorded_delta * GRID))
+        if recorded_delta == round_up(delta_of(raw))
+        else None
+    )
+
+
+class _Replay:
+    def __init__(self, known_head: str | None) -> None:
+        self.head = START
+        self.charges = self.answers = 0
+        self.known_head_at: int | None = None
+        self._known_head = known_head
+        self._balances: dict[str, _Balance] = {}
+        self._analysts: dict[str, dict[str, Any]] = {}
+        self._pins = ""
+
+    def accounts(self) -> dict[str, Account]:
+        return {
+            id: Account(id, one.budget, Fraction(one.spent, GRID), Fraction(one.delta_spent, GRID))
+            for id, one in self._balances.items()
+        }
+
+    def take(self, batch: Batch) -> None:
+        rows: defaultdict[object, set[Row]] = defaultdict(set)
+        for charge in batch.charges:
+            rows[charge[0]].add((CHARGE, *charge[1:]))
+        for entry_number, *described, answer in batch.answers:
+            rows[entry_number].add((SETTLE, *described, isinstance(answer, bytes) and digest(answer)))
+        for entry in batch.entries:
+            if entry.seq != self.head.seq + 1:
+                raise _Problem("is missing", self.head.seq + 1)
+            try:
+                if entry.hash != entry.hash_after(self.head.hash):
+                    raise _Problem("was altered: it does not match its hash and the one before", entry.seq)
+                if self._apply(entry) != rows.pop(entry.seq, set()):
+                    what = "stored answers" if entry.kind == SETTLE else "keys marked as paid"
+                    raise _Problem(f"does not match the {what}: one was altered, added or removed", entry.seq)
+            except _UNREADABLE as error:
+                raise _Problem("cannot be read", entry.seq) from error
+            self.head = Head(entry.seq, entry.hash)
+            if entry.hash == self._known_head:
+                self.known_head_at = entry.seq
+        if rows:
+            raise _Problem("a stored answer or a paid key belongs to no entry")
+
+    def _apply(self, entry: Entry) -> set[Row]:
+        """Replay one entry, and return the rows that it must have left."""
+        if entry.kind in (OUTCOME, FREE, OMITTED):
+            return set()
+        body = json.loads(entry.body)
+        if entry.kind == CHARGE:
+            self._charge(entry, body)
+            return {
+                (CHARGE, body["account"], key, cost, entry.analyst) for key, cost in body["costs"].items()
+            }
+        if entry.kind == SETTLE:
+            answers = body["answers"].items()
+            self.answers += len(answers)
+            return {(SETTLE, body["account"], key, cost, logged, logged) for key, (cost, logged) in answers}
+        for id, text in body.get("budgets", {}).items():
+            budget = decode_budget(text)
+            balance = self._balances.setdefault(id, _Balance(budget))
+            if balance.spent and balance.budget.rule != budget.rule:
+                raise _Problem("changes the rule after budget was spent", entry.seq)
+            balance.set_budget(budget)
+        if "analyst" in body:
+            self._analysts[entry.analyst] = body["analyst"]
+        self._pins = body.get("pins", self._pins)
+        return set()
+
+    def _charge(self, entry: Entry, body: dict[str, Any]) -> None:
+        analyst = self._analysts.get(entry.analyst)
+        if analyst is None or not analyst["enabled"] or analyst["account"] != body["account"]:
+            raise _Problem("charges a budget that its analyst could not use", entry.seq)
+        rule = self._balances[CAP].budget.rule
+        steps = _steps(rule, tuple(body["costs"].values()), body["amount"], body["delta"])
+        if steps is None:
+            raise _Problem("charges another amount than its raw costs come to", entry.seq)
+        for id in (body["account"], CAP):
+            if not self._balances[id].pay(*steps):
+                raise _Problem(f"overspends the budget {id!r}", entry.seq)
+        self.charges += 1
+
+    def compare(self, snapshot: Snapshot) -> None:
+        if self.head == START or snapshot.rows_past_head:
+            raise _Problem("is missing: the end of the log was cut off", self.head.seq + 1)
+        try:
+            accounts = {row[0]: decode_account(*row) for row in snapshot.accounts}
+            analysts = {row[0]: decode_analyst(*row).logged() for row in snapshot.analysts}
+        except _UNREADABLE as error:
+            raise _Problem("an account or an analyst cannot be read") from error
+        recomputed = self.accounts()
+        for id in sorted(accounts.keys() | recomputed.keys()):
+            if id not in accounts or id not in recomputed or accounts[id].budget != recomputed[id].budget:
+                raise _Problem(f"the budget {id!r} is not the one that the log granted")
+            if accounts[id] != recomputed[id]:
+                raise _Problem(f"the balance of {id!r} is not the sum of its charges")
+        for name in sorted(analysts.keys() | self._analysts.keys()):
+            if analysts.get(name) != self._analysts.get(name):
+                raise _Problem(f"the analyst {name!r} is not as the log left them")
+        if ("pins", self._pins) not in snapshot.meta:
+            raise _Problem("the pinned protection of the tables is not as the log left it")
+        if self._known_head is not None and self.known_head_at is None:
+            raise _Problem(
+                "the given head is not in the log: the ledger was rolled back, rewritten or replaced"
+            )

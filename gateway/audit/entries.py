@@ -1,0 +1,62 @@
+"""Items of the log, as records and as readable text."""
+
+from __future__ import annotations
+
+import re
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+
+import sqlparse
+from sqlparse.exceptions import SQLParseError
+
+from accountant import HistoryItem
+from accountant.cost import encode
+from gateway.errors import UsageError
+
+LONGEST_FORMATTED = 4000  # sqlparse's time grows faster than the text
+FIELDS = (
+    *("entry", "time", "analyst", "outcome", "share", "epsilon", "delta", "tables", "mechanism", "costs"),
+    *("sql", "canonical", "notices", "message", "action", "by", "reason"),
+)
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def as_record(item: HistoryItem) -> dict[str, object]:
+    values = (
+        *(item.seq, f"{item.time.isoformat(timespec='microseconds')}Z", item.analyst, item.outcome),
+        *(item.share, item.epsilon, float(item.delta), list(item.tables), item.mechanism),
+        *(encode(item.costs).split(), item.sql, item.canonical, list(item.notices), item.message),
+        *(item.kind if item.outcome == "admin" else "", item.by, item.reason),
+    )
+    return dict(zip(FIELDS, values, strict=True))
+
+
+@lru_cache(maxsize=256)
+def formatted(sql: str) -> str:
+    """Indented SQL, or the text as it is if sqlparse fails or would change more than its spaces."""
+    if len(sql) > LONGEST_FORMATTED:
+        return sql
+    try:
+        indented: str = sqlparse.format(sql, reindent=True, wrap_after=60)
+    except (SQLParseError, RecursionError, IndexError):
+        return sql
+    return indented.strip() if "".join(indented.split()) == "".join(sql.split()) else sql
+
+
+def parse_moment(option: str, text: str, *, end_of_day: bool = False) -> datetime:
+    """A date or a time in ISO 8601, in UTC unless it names a zone, or an age such as 36h.
+
+    >>> parse_moment("--until", "2026-12-01", end_of_day=True).isoformat()
+    '2026-12-02T00:00:00+00:00'
+    """
+    try:
+        if age := re.fullmatch(r"([0-9]+) ?([mhdw])", text):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
+        moment = datetime.fromisoformat(text)
+        moment += timedelta(days=end_of_day and len(text) <= len("2026-12-01"))
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (OverflowError, ValueError):
+        raise UsageError(
+            f"{option} cannot be {text!r}",
+            hint="Give a date (2026-12-01), a time in UTC (2026-12-01T09:30), or an age (30m, 12h, 7d, 2w).",
+        ) from None

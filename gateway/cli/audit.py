@@ -1,0 +1,299 @@
+"""`gateway audit`: who spent what, and proof that the ledger is whole."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+import textwrap
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gateway.cli.common import ConfigOption
+from gateway.cli.output import Format, plain, print_csv, print_json, print_table, tell
+from gateway.cli.owner import FormatOption, opened, progress_bar
+from gateway.errors import GatewayError, UsageError
+
+if TYPE_CHECKING:
+    from accountant import HistoryItem
+    from gateway.audit.figures import Figures
+
+app = typer.Typer(help="See who spent what, and check the ledger.", no_args_is_help=True)
+
+AnalystOption = Annotated[str | None, typer.Option("--analyst", metavar="NAME", help="Only this analyst.")]
+TABLE_ROWS = 100
+_TEXT_WIDTH = 90
+
+
+class ReportFormat(StrEnum):
+    HTML = "html"
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+@app.command()
+def summary(
+    analyst: AnalystOption = None, format: FormatOption = Format.TABLE, config: ConfigOption = None
+) -> None:
+    """Spending overall, by team and by analyst, and what each of the four rules would say of it."""
+    from accountant.summary import summarise
+    from gateway.audit.figures import lines, summary_figures
+    from gateway.ledger import disagreements
+
+    with opened(config) as (policy, accountant):
+        figures = summary_figures(summarise(accountant.book), analyst)
+        unapplied = disagreements(accountant, policy)
+    if format is Format.JSON:
+        print_json(figures)
+    elif format is Format.CSV:
+        fields = [name for name in figures["overall"] if name != "epsilon_by_rule"] + ["team", "own_share"]
+        print_csv(
+            [
+                "scope",
+                "name",
+                *fields,
+                *(f"epsilon_{rule}" for rule in figures["overall"]["epsilon_by_rule"]),
+            ],
+            [
+                [
+                    line.scope,
+                    line.name,
+                    *map(line.figures.get, fields),
+                    *line.figures["epsilon_by_rule"].values(),
+                ]
+                for line in lines(figures)
+            ],
+        )
+        for caveat in figures["caveats"]:
+            tell("note", caveat)
+    else:
+        _print_summary(figures)
+    for difference in unapplied:
+        tell("warning", f"{difference}; see `gateway policy apply`")
+
+
+def _print_summary(figures: Figures) -> None:
+    from gateway.audit.figures import lines, number, percent
+
+    budgets: list[list[object]] = []
+    rules = []
+    for line in lines(figures):
+        its = line.figures
+        name = {"overall": "overall", "team": "team ", "member": "  ", "analyst": ""}[line.scope] + line.name
+        name += "" if its.get("enabled", True) else " (disabled)"
+        if line.scope == "member":
+            budgets.append([name, None, None, None, percent(its["own_share"]), its["paid_queries"], None])
+            continue
+        totals = [number(its[field]) for field in ("epsilon_total", "delta_total", "epsilon_spent")]
+        budgets.append([name, *totals, percent(its["share_spent"]), its["paid_queries"], its["queries_left"]])
+        rules.append([name, *map(number, its["epsilon_by_rule"].values())])
+    print_table(
+        ["budget", "epsilon", "delta", "epsilon spent", "share spent", "paid queries", "left"], budgets
+    )
+    print(f"\nThe epsilon of the same spending under each rule ({figures['rule']} is enforced):\n")
+    print_table(["budget", *figures["overall"]["epsilon_by_rule"]], rules)
+    for caveat in figures["caveats"]:
+        print("\n" + textwrap.fill(plain(caveat), _TEXT_WIDTH))
+
+
+@app.command()
+def log(
+    analyst: AnalystOption = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="WHEN", help="From this date or UTC time, or this long ago (12h, 7d)."),
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="Before this time; a date is included.")
+    ] = None,
+    table: Annotated[str | None, typer.Option(metavar="NAME", help="Only statements on this table.")] = None,
+    outcome: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="A,B",
+            help="answered, replayed, refused, denied, failed, timed_out, cancelled, charged,"
+            " omitted or admin.",
+        ),
+    ] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(
+            "--limit",
+            "-n",
+            min=1,
+            metavar="N",
+            help=f"The newest N. By default {TABLE_ROWS} in a table, else all.",
+        ),
+    ] = None,
+    format: FormatOption = Format.TABLE,
+    config: ConfigOption = None,
+) -> None:
+    """Every statement with its cost and outcome, and every change by an owner, oldest first."""
+    from accountant.log import OUTCOMES, read_log
+    from gateway.audit.entries import parse_moment
+
+    outcomes = {word.strip() for given in outcome or () for word in given.split(",")}
+    if unknown := outcomes - set(OUTCOMES):
+        raise UsageError(
+            f"there is no outcome {min(unknown)!r}", hint=f"The outcomes are {', '.join(OUTCOMES)}."
+        )
+    start = None if since is None else parse_moment("--since", since)
+    end = None if until is None else parse_moment("--until", until, end_of_day=True)
+    most = limit or (TABLE_ROWS if format is Format.TABLE else None)
+    with opened(config) as (policy, accountant):
+        if analyst is not None:
+            accountant.standing(analyst)
+        if table is not None and table not in (known := {*policy.tables, *accountant.pinned()[1].protection}):
+            raise UsageError(
+                f"there is no table named {table!r}", hint=f"The tables are {', '.join(sorted(known))}."
+            )
+        items = read_log(
+            accountant.book,
+            analyst=analyst,
+            since=start,
+            until=end,
+            table=table,
+            outcomes=outcomes,
+            newest_first=most is not None,
+        )
+        _print_items(items if most is None else list(islice(items, min(most, sys.maxsize)))[::-1], format)
+        if limit is None and next(items, None) is not None:
+            tell("note", f"these are the newest {most}; --limit shows more, and CSV or JSON shows all")
+
+
+def _print_items(items: Iterable[HistoryItem], format: Format) -> None:
+    from gateway.audit.entries import FIELDS, as_record
+
+    if format is Format.TABLE:
+        headers = ["entry", "time (UTC)", "analyst", "outcome", "share", "epsilon", "statement"]
+        print_table(headers, [row for item in items for row in _rows(item)])
+    elif format is Format.CSV:
+        records = (as_record(item).values() for item in items)
+        print_csv(
+            FIELDS,
+            ([" | ".join(cell) if isinstance(cell, list) else cell for cell in one] for one in records),
+        )
+    else:  # an item at a time, since the log may not fit in memory
+        print("[", end="")
+        for index, item in enumerate(items):
+            print(",\n" if index else "", json.dumps(as_record(item)), sep="", end="")
+        print("]")
+
+
+def _rows(item: HistoryItem) -> Iterator[list[object]]:
+    """One row for each line of the item's text."""
+    from gateway.audit.entries import formatted
+    from gateway.audit.figures import number, percent
+
+    if item.outcome == "admin":
+        text = [f"{item.kind} by {item.by}" + (f": {item.message}" if item.message else "")]
+        text += [f"reason: {item.reason}"] if item.reason else []
+    else:
+        text = formatted(item.sql).replace("\r\n", "\n").expandtabs(4).split("\n") if item.sql else []
+        text += [f"=> {item.message}"] if item.message else []
+    price = [percent(item.share), number(item.epsilon)] if item.amount else [None, None]
+    cells: list[object] = [item.seq, f"{item.time:%Y-%m-%d %H:%M:%S}", item.analyst, item.outcome, *price]
+    for part in [part for line in text for part in textwrap.wrap(plain(line), _TEXT_WIDTH)] or [""]:
+        yield [*cells, part]
+        cells = [None] * len(cells)
+
+
+@app.command()
+def verify(
+    head: Annotated[
+        str | None,
+        typer.Option(metavar="HASH", help="A head printed earlier. Fail if the log no longer has it."),
+    ] = None,
+    analyst: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Also print this analyst's recomputed balance.")
+    ] = None,
+    format: FormatOption = Format.TABLE,
+    config: ConfigOption = None,
+) -> None:
+    """Recompute the hash chain and every balance from the raw costs, and print the head hash."""
+    from accountant.verify import verify as verify_ledger
+
+    if head is not None and not re.fullmatch("[0-9a-f]{64}", head := head.strip().lower()):
+        raise UsageError("--head takes the 64 hexadecimal digits that `gateway audit verify` printed")
+    with opened(config) as (_, accountant), progress_bar("Verifying") as progress:
+        payer = None if analyst is None else accountant.standing(analyst).account
+        found = verify_ledger(accountant.book, known_head=head, progress=progress)
+    facts: dict[str, object] = {
+        "ok": found.problem is None,
+        "entries": found.head.seq,
+        "charges": found.charges,
+        "answers": found.answers,
+        "head": None if found.problem else found.head.hash,
+        "problem": found.problem,
+        "bad_entry": found.bad_entry,
+    }
+    if payer is not None and found.problem is None:
+        facts["share_spent"] = float(found.accounts[payer].share_spent)
+    if format is Format.JSON:
+        print_json(facts)
+    elif format is Format.CSV:
+        print_csv(list(facts), [list(facts.values())])
+    elif found.problem is None:
+        print(
+            f"The ledger verifies: {found.head.seq:,} entries, {found.charges:,} charges,"
+            f" {found.answers:,} stored answers, and every balance."
+        )
+        if head is not None:
+            print(f"The given head is entry {found.known_head_at}, so nothing up to it was changed or lost.")
+        if payer is not None:
+            print(f"The budget of {analyst} is {facts['share_spent']:.2%} spent.")
+        print(f"head: {found.head.hash}")
+    if found.problem is not None:
+        raise GatewayError(
+            f"the ledger does not verify: {found.problem}",
+            hint="Stop the gateways, keep this ledger as evidence, and compare it with a backup.",
+        )
+
+
+@app.command()
+def report(
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="FILE", help="Where the HTML goes; - for standard output."),
+    ] = Path("audit-report.html"),
+    analyst: AnalystOption = None,
+    format: Annotated[
+        ReportFormat,
+        typer.Option("--format", "-f", help="json prints the figures; table and csv, the costliest queries."),
+    ] = ReportFormat.HTML,
+    config: ConfigOption = None,
+) -> None:
+    """Write one HTML file: the guarantee in plain words, spending over time and the costliest queries."""
+    from gateway.audit.report import as_figures, gather, render
+
+    with opened(config) as (_, accountant), progress_bar("Reading the ledger") as progress:
+        found = gather(accountant, analyst, progress)
+    if format is ReportFormat.JSON:
+        print_json(as_figures(found))
+    elif format is not ReportFormat.HTML:
+        _print_items(found.costliest, Format(format.value))
+    elif str(output) == "-":
+        sys.stdout.buffer.write(render(found).encode())
+    else:
+        _write_report(output, render(found))
+        print(plain(f"Wrote {output.absolute()}"))
+    if found.verification.problem is not None:
+        raise GatewayError(f"the ledger does not verify: {found.verification.problem}")
+
+
+def _write_report(path: Path, page: str) -> None:
+    """Readable by its owner only, since it quotes the analysts' SQL."""
+    if path.is_file() and path.resolve().suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"{path} exists and is not an HTML file, so the report will not replace it")
+    try:
+        with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(page.encode())
+    except OSError as error:
+        raise GatewayError(f"cannot write {path}: {error.strerror}") from error

@@ -1,0 +1,264 @@
+"""`gateway user`: analysts, their passwords, budgets and tables."""
+
+from __future__ import annotations
+
+import re
+import sys
+from dataclasses import replace
+from fractions import Fraction
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gateway.cli.common import ConfigOption
+from gateway.cli.output import Format, budget_json, plain, print_csv, print_json, print_table, tell
+from gateway.cli.owner import FormatOption, ReasonOption, opened
+from gateway.errors import UsageError
+
+if TYPE_CHECKING:
+    from accountant import Standing
+
+app = typer.Typer(help="Add analysts, and manage their passwords, budgets and tables.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The name that the analyst logs in with.")]
+PasswordStdin = Annotated[
+    bool, typer.Option("--password-stdin", help="Read the password from standard input.")
+]
+Epsilon = Annotated[str | None, typer.Option(metavar="E", help="The budget's total ε.")]
+Delta = Annotated[str | None, typer.Option(metavar="D", help="The budget's total δ.")]
+Queries = Annotated[
+    int | None, typer.Option(metavar="N", help="A query that names no price costs 1/N of the budget.")
+]
+Tables = Annotated[
+    str | None, typer.Option(metavar="A,B", help="The only tables that exist for the analyst.")
+]
+
+
+@app.command()
+def add(
+    name: Name,
+    password_stdin: PasswordStdin = False,
+    epsilon: Epsilon = None,
+    delta: Delta = None,
+    queries: Queries = None,
+    team: Annotated[
+        str | None, typer.Option(metavar="T", help="Share this team's budget and answers.")
+    ] = None,
+    tables: Tables = None,
+    reason: ReasonOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Add an analyst, with the policy's budget unless told otherwise. The first one creates the ledger.
+
+    At a terminal it asks for a password. Elsewhere, without --password-stdin, it makes one and prints it.
+    """
+    from accountant.admin import check_name
+    from gateway.ledger import open_accountant, owner_errors
+    from gateway.policy import load_policy
+    from gateway.users import add_user, analyst_budget, known_tables
+
+    policy = load_policy(config)
+    with owner_errors():
+        # All that can be checked without a ledger comes first, so that a mistake creates none.
+        for given in (name, team):
+            if given is not None:
+                check_name(given)
+        totals = _number("--epsilon", epsilon), _number("--delta", delta)
+        analyst_budget(policy, *totals, queries)
+        granted = None if tables is None else known_tables(policy, _names(tables))
+        password, generated = _password(password_stdin)
+        with open_accountant(policy, create=True) as accountant:
+            if accountant.created:
+                print(
+                    plain(f"Created a new ledger at {accountant.location}. It records all spending: keep it.")
+                )
+            add_user(
+                accountant,
+                policy,
+                name,
+                password,
+                epsilon=totals[0],
+                delta=totals[1],
+                queries=queries,
+                team=team,
+                tables=granted,
+                reason=reason,
+            )
+            print(f"Added {name}.")
+            if generated:
+                _show(password)
+            _report(accountant.standing(name))
+
+
+@app.command("list")
+def list_analysts(format: FormatOption = Format.TABLE, config: ConfigOption = None) -> None:
+    """List the analysts, with their budgets and tables."""
+    from gateway.audit.figures import number, percent
+
+    with opened(config) as (_, accountant):
+        with accountant.book.read() as page:
+            names = list(page.analysts())
+        standings = [accountant.standing(name) for name in names]
+    if format is Format.TABLE:
+        print_table(
+            ["analyst", "status", "team", "epsilon", "delta", "spent", "queries left", "tables"],
+            [
+                [
+                    *(one.analyst, "enabled" if one.enabled else "disabled", one.team),
+                    *(number(float(one.budget.epsilon)), number(float(one.budget.delta))),
+                    *(percent(float(one.share_spent)), one.queries_left),
+                    "all" if one.tables is None else ", ".join(sorted(one.tables)),
+                ]
+                for one in standings
+            ],
+        )
+    elif format is Format.JSON:
+        print_json([_record(one) for one in standings])
+    else:
+        fields = ["name", "enabled", "team", "epsilon_total", "delta_total", "epsilon_spent", "share_spent"]
+        fields.append("queries_left")
+        print_csv(
+            [*fields, "tables"],
+            [[*map(_record(one).get, fields), ",".join(sorted(one.tables or ()))] for one in standings],
+        )
+
+
+@app.command()
+def passwd(
+    name: Name,
+    password_stdin: PasswordStdin = False,
+    reason: ReasonOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Set a new password. Connections that are open stay open; `disable` stops them."""
+    from gateway.users import make_verifier
+
+    with opened(config) as (_, accountant):
+        accountant.standing(name)
+        password, generated = _password(password_stdin)
+        accountant.admin.set_credential(name, make_verifier(password).encode(), reason=reason)
+    print(f"Changed the password of {name}.")
+    if generated:
+        _show(password)
+
+
+@app.command()
+def disable(name: Name, reason: ReasonOption = None, config: ConfigOption = None) -> None:
+    """Stop an analyst: no log-in, and open connections end at their next statement. Spending stays."""
+    with opened(config) as (_, accountant):
+        changed = accountant.admin.set_enabled(name, False, reason=reason)
+    print(f"Disabled {name}." if changed else f"{name} was already disabled.")
+
+
+@app.command()
+def enable(name: Name, reason: ReasonOption = None, config: ConfigOption = None) -> None:
+    """Let a disabled analyst in again, with the password and the spending that they had."""
+    with opened(config) as (_, accountant):
+        changed = accountant.admin.set_enabled(name, True, reason=reason)
+    print(f"Enabled {name}." if changed else f"{name} was already enabled.")
+
+
+@app.command()
+def grant(
+    name: Name,
+    epsilon: Epsilon = None,
+    delta: Delta = None,
+    queries: Queries = None,
+    tables: Tables = None,
+    all_tables: Annotated[bool, typer.Option("--all-tables", help="Lift the limit on tables.")] = False,
+    reason: ReasonOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Set a higher total for an analyst or their team, or set their tables. Spending and the cap stay."""
+    from gateway.users import known_tables
+
+    if not all_tables and (epsilon, delta, queries, tables) == (None,) * 4:
+        raise UsageError(
+            "nothing to grant", hint="Give --epsilon, --delta, --queries, --tables or --all-tables."
+        )
+    if all_tables and tables is not None:
+        raise UsageError("--tables and --all-tables contradict each other; give one")
+    with opened(config) as (policy, accountant):
+        granted = None if tables is None else known_tables(policy, _names(tables))
+        try:
+            changes = accountant.admin.grant(
+                name,
+                epsilon=_number("--epsilon", epsilon),
+                delta=_number("--delta", delta),
+                queries=queries,
+                tables=granted,
+                all_tables=all_tables,
+                reason=reason,
+            )
+        except ValueError as error:
+            raise UsageError(str(error)) from error
+        print(plain(f"Changed {name}: {'; '.join(changes)}." if changes else f"{name} already has that."))
+        _report(accountant.standing(name))
+
+
+def _record(standing: Standing) -> dict[str, object]:
+    return {
+        "name": standing.analyst,
+        "enabled": standing.enabled,
+        "team": standing.team,
+        "tables": None if standing.tables is None else sorted(standing.tables),
+        "delta_total": float(standing.budget.delta),
+        **budget_json(standing),
+    }
+
+
+def _report(standing: Standing) -> None:
+    from gateway.audit.figures import guarantee_of
+    from gateway.policy.model import WEAK_EPSILON
+
+    budget = standing.budget
+    whose = "Budget" if standing.team is None else f"Budget of team {standing.team}"
+    print(f"{whose}: {guarantee_of(budget)}, with {standing.queries_left} of {budget.queries} queries left.")
+    if budget.epsilon > WEAK_EPSILON:
+        tell("warning", f"above ε = {WEAK_EPSILON}, the guarantee is very weak")
+    if budget.capacity > standing.cap.capacity:
+        tell(
+            "warning",
+            f"this is more than the cap, {guarantee_of(standing.cap)}, which will deny queries first",
+        )
+    if budget.key_rate < replace(budget, key_rate_limit=None).key_rate / 100:
+        tell(
+            "warning",
+            "the δ for releasing private GROUP BY keys is nearly or wholly spent; raise it too, with --delta",
+        )
+
+
+def _number(option: str, text: str | None) -> Fraction | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"([0-9]{1,50}\.?[0-9]{0,50}|\.[0-9]{1,50})([eE][-+]?[0-9]{1,3})?", text):
+        raise UsageError(f"{option} must be a positive number such as 0.5 or 1e-6, not {text[:100]!r}")
+    return Fraction(text)
+
+
+def _names(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",") if name.strip()]
+    if not names:
+        raise UsageError(
+            "--tables names no table", hint="Separate the names with commas: --tables people,visits"
+        )
+    return names
+
+
+def _password(from_stdin: bool) -> tuple[str, bool]:
+    """A password that log-in can carry, and whether it was made here."""
+    from gateway.users import LONGEST_PASSWORD, make_verifier, new_password
+
+    if from_stdin:
+        line = sys.stdin.buffer.readline(4 * LONGEST_PASSWORD + 4)
+        password = line.decode("utf-8-sig", "surrogateescape").removesuffix("\n").removesuffix("\r")
+    elif sys.stdin is not None and sys.stdin.isatty():
+        password = typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
+    else:
+        return new_password(), True
+    make_verifier(password)
+    return password, False
+
+
+def _show(password: str) -> None:
+    print(f"Password (shown only now): {password}")
