@@ -162,7 +162,7 @@ class _Opening:
             column_schema(("tables", name, "columns", column), facts, found[column])
             for column, facts in self._columns[name].items()
         )
-        via = table.unit_via and Via(table.unit_via.column, table.unit_via.table, table.unit_via.key)
+        via = Via(link.column, link.table, link.key) if (link := table.unit_via) else None
         return TableSchema(name, columns, table.entity, table.unit, via, table.max_rows, table.description)
 
     def _check_owners(self) -> None:

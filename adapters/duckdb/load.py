@@ -149,4 +149,7 @@ def _probes(column: _Column) -> list[tuple[str, str]]:
     if column.parsed and column.spec.labels:
         outside = f"{conversion.value} NOT IN ({', '.join(map(literal, column.spec.labels))})"
         probes.append((outside, "outside the declared values; case and spaces count"))
+    elif column.parsed and type.kind is Kind.TEXT and not column.spec.is_key:
+        padded = f"starts_with({conversion.value}, ' ') OR ends_with({conversion.value}, ' ')"
+        probes.append((padded, "kept with a space at the start or the end"))
     return probes

@@ -33,6 +33,7 @@ class CsvFile:
     path: Path
     gzipped: bool
     header: tuple[str, ...]
+    padded: bool  # a space follows every comma, and is no part of the cell
     lines: int | None  # below the header, less blank ones at the end; None if the layout is irregular
 
 
@@ -50,7 +51,8 @@ def inspect_csv(path: Path) -> CsvFile:
         line, header = next(((line, row) for line, row in records if not _blank(row)), (0, []))
     _check_header(path, header)
     names = tuple(name.strip().removeprefix('"').removesuffix('"') for name in header)
-    return CsvFile(path, gzipped, names, lines - 1 if uniform and line == 1 else None)
+    padded = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
+    return CsvFile(path, gzipped, names, padded, lines - 1 if uniform and line == 1 and not padded else None)
 
 
 def line_naming(file: CsvFile, column: str) -> int | None:
@@ -89,7 +91,7 @@ def _body(file: CsvFile) -> Iterator[tuple[int, list[str]]]:
     """The rows below the header. A blank line is a row only amid the cells of a lone column."""
     last_line = 0
     blank_lines = 0
-    for line, row in _records(file.path):
+    for line, row in _records(file.path, padded=file.padded):
         if _blank(row):
             blank_lines += len(file.header) == 1
             continue
@@ -132,11 +134,11 @@ def _check_separator(path: Path, first_line: str) -> None:
             raise SourceError(f"{path} is separated by {name}; {_SAVE_AS}")
 
 
-def _records(path: Path) -> Generator[tuple[int, list[str]], None, None]:
+def _records(path: Path, *, padded: bool = False) -> Generator[tuple[int, list[str]], None, None]:
     """Each record, with the line on which it starts."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
     with _open(path) as file, io.TextIOWrapper(file, encoding="utf-8-sig", newline="") as text:
-        reader = csv.reader(text, strict=True)
+        reader = csv.reader(text, strict=True, skipinitialspace=padded)
         line = 1
         try:
             for row in reader:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def check(config: ConfigOption = None) -> None:
-    """Load the policy and the data, and tell the owner what does not fit."""
+    """Tell the owner what in the data does not fit the policy."""
     from gateway.policy import load_policy
     from gateway.source import open_source
 

@@ -11,9 +11,13 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from gateway.cli import audit, ledger, policy, user
 from gateway.cli.check import check
 from gateway.cli.common import ConfigOption, report
+from gateway.cli.demo import demo
 from gateway.cli.output import tell
+from gateway.cli.query import query
+from gateway.cli.serve import serve
 from gateway.errors import GatewayError
 
 INTERRUPTED = 128 + signal.SIGINT
@@ -56,17 +60,10 @@ def _options(
     _use_config(context, config)
 
 
-app.command()(check)
-# MOUNT
-import importlib, importlib.util
-
-for _name in ("demo", "serve", "query"):
-    if importlib.util.find_spec(f"gateway.cli.{_name}"):
-        app.command()(getattr(importlib.import_module(f"gateway.cli.{_name}"), _name))
-for _name in ("user", "audit", "ledger", "policy"):
-    if importlib.util.find_spec(f"gateway.cli.{_name}"):
-        app.add_typer(importlib.import_module(f"gateway.cli.{_name}").app, name=_name)
-# END
+for _command in (demo, check, serve, query):
+    app.command()(_command)
+for _name, _group in {"user": user, "audit": audit, "policy": policy, "ledger": ledger}.items():
+    app.add_typer(_group.app, name=_name, callback=_use_config)
 
 
 def main() -> NoReturn:

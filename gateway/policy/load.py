@@ -123,8 +123,12 @@ def _unknown_key(key: tuple[str, ...]) -> str:
             section = model.ViaPolicy
         case ("tables", _, _):
             section = model.TablePolicy
-        case (name, _):
-            section = {"budget": model.BudgetPolicy, "analyst": AnalystPolicy, "server": ServerPolicy}[name]
+        case ("budget", _):
+            section = model.BudgetPolicy
+        case ("analyst", _):
+            section = AnalystPolicy
+        case ("server", _):
+            section = ServerPolicy
         case _:
             section = PolicyFile
     if key[-1] in ("source", "ledger", "data_version"):

@@ -1,0 +1,106 @@
+"""Showing a statement's reply as a table, CSV or JSON."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+from accountant import Standing
+from gateway import pgtypes
+from gateway.cli.output import budget_json, print_csv, print_json, print_table, tell
+from gateway.result import Notice, Result
+from gateway.wire.values import to_text
+
+_MARGIN_DIGITS = 2
+_DOUBLE_DIGITS = 15
+
+
+def show_notices(notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        tell("warning" if notice.warning else "notice", notice.message)
+        if notice.hint:
+            tell("hint", notice.hint)
+
+
+def show_table(result: Result) -> None:
+    margins = _margins(result)
+    columns = [
+        _aligned(
+            [_cell(row[i], margin[i], column.oid) for row, margin in zip(result.rows, margins, strict=True)]
+        )
+        for i, column in enumerate(result.columns)
+    ]
+    print_table([column.name for column in result.columns], zip(*columns, strict=True))
+
+
+def show_csv(result: Result) -> None:
+    oids = [column.oid for column in result.columns]
+    print_csv(
+        [column.name for column in result.columns], (list(map(_text, row, oids)) for row in result.rows)
+    )
+
+
+def show_json(result: Result, standing: Standing) -> None:
+    oids = [column.oid for column in result.columns]
+    print_json(
+        {
+            "columns": [column.name for column in result.columns],
+            "rows": [list(map(_json_value, row, oids)) for row in result.rows],
+            "margins": _margins(result),
+            "confidence": result.confidence,
+            "replayed": result.replayed,
+            "notices": [" ".join(filter(None, (notice.message, notice.hint))) for notice in result.notices],
+            "budget": budget_json(standing),
+        }
+    )
+
+
+def with_margin(value: float | Decimal, margin: float) -> tuple[str, str]:
+    """The margin to two digits, and the value down to the same place.
+
+    >>> with_margin(40.93812, 0.4567), with_margin(1204, 83.2), with_margin(52630.77, 1234.5)
+    (('40.94', '0.46'), ('1204', '83'), ('52631', '1235'))
+    """
+    if not (math.isfinite(value) and math.isfinite(margin)) or margin <= 0:
+        return str(value) if isinstance(value, int) else f"{value:.{_DOUBLE_DIGITS}g}", f"{margin:g}"
+    rounded = Decimal(f"{margin:.{_MARGIN_DIGITS}g}")
+    places = max(0, _MARGIN_DIGITS - 1 - rounded.adjusted())
+    half_width = f"{margin:.{places}f}" if places else str(math.floor(margin + 0.5))
+    if places > 6:
+        half_width = f"{margin:.{_MARGIN_DIGITS}g}"
+    if isinstance(value, int):
+        return str(value), half_width
+    held = max(0, _DOUBLE_DIGITS - 1 - Decimal(value).adjusted())
+    return f"{value:z.{min(places, held)}f}", half_width
+
+
+def _margins(result: Result) -> Sequence[tuple[float | None, ...]]:
+    return result.margins or [(None,) * len(result.columns)] * len(result.rows)
+
+
+def _text(value: Any, oid: int) -> str | None:
+    return None if value is None else to_text(value, oid)
+
+
+def _cell(value: Any, margin: float | None, oid: int) -> tuple[str, str]:
+    if margin is None or isinstance(value, bool) or not isinstance(value, int | float | Decimal):
+        return _text(value, oid) or "", ""
+    return with_margin(value, margin)
+
+
+def _aligned(cells: Sequence[tuple[str, str]]) -> list[str]:
+    """Margins of one width, so that a column's ± signs stand below each other."""
+    width = max((len(margin) for _, margin in cells), default=0)
+    if not width:
+        return [value for value, _ in cells]
+    return [f"{value} {'±' if margin else ' '} {margin:<{width}}" if value else "" for value, margin in cells]
+
+
+def _json_value(value: Any, oid: int) -> object:
+    if value is None or isinstance(value, bool | int | float | Decimal):
+        return value
+    if oid in pgtypes.ELEMENT_OF and isinstance(value, tuple | list):
+        return [_json_value(item, pgtypes.ELEMENT_OF[oid]) for item in value]
+    return to_text(value, oid)

@@ -1,0 +1,135 @@
+"""`gateway demo`: the bundled census in a folder of its own, a short tour, and a server."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gateway.cli.output import plain
+from gateway.errors import UsageError
+
+if TYPE_CHECKING:
+    from gateway.policy import Policy
+
+EXAMPLE_FILES = ("gateway.toml", "adult_census.csv.gz", "README.md")
+PASSWORD_FILE = ".demo-password"  # it also marks the folder as the demo's
+
+
+def demo(
+    directory: Annotated[
+        Path, typer.Argument(metavar="DIR", help="Where the example and its ledger are kept.")
+    ] = Path("gateway-demo"),
+    no_serve: Annotated[bool, typer.Option("--no-serve", help="Stop after the tour.")] = False,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, metavar="N", help="6543 by default; 0 picks a free one.")
+    ] = None,
+) -> None:
+    """Set up the census example, give a short tour, and serve it."""
+    from gateway.cli.serve import run_server
+    from gateway.cli.tour import ANALYST, give_tour
+    from gateway.policy import load_policy
+    from gateway.service import Service
+    from gateway.wire.listener import listen
+
+    password = _prepare_folder(directory)
+    policy = load_policy(directory / "gateway.toml")
+    port = policy.server.port if port is None else port
+    with ExitStack() as stack:
+        listener = None if no_serve else stack.enter_context(listen("127.0.0.1", port, beyond_loopback=False))
+        print(f"The example is in {plain(str(policy.path.parent))}: 45,222 adults from the 1994 US census.")
+        login = f"{ANALYST}:{password}" if _prepare_ledger(policy, password) else ANALYST
+        service = stack.enter_context(Service(policy))
+        give_tour(service)
+        config = plain(shlex.quote(str(directory / "gateway.toml")))
+        if listener is None:
+            print(f"Start the server with:\n\n  {_program()} serve -c {config} --port {port}\n")
+        else:
+            port = listener.getsockname()[1]
+        print("Connect from another terminal, with psql or any PostgreSQL client:\n")
+        print(f"  psql postgresql://{login}@127.0.0.1:{port}/census\n")
+        print("  SELECT education, count(*), avg(hours_per_week) FROM census GROUP BY 1;\n")
+        print(f"To see who spent what:\n\n  {_program()} audit summary -c {config}\n")
+        if listener is not None:
+            print("Ctrl-C stops the server.")
+            run_server(service, listener)
+
+
+def _program() -> str:
+    """What to type for this command, which after `make demo` is not on the PATH."""
+    on_path = shutil.which("gateway") == os.path.abspath(sys.argv[0])
+    return "gateway" if on_path else plain(shlex.quote(sys.argv[0]))
+
+
+def _example() -> Path:
+    """Inside the package in a wheel, and beside it in a checkout."""
+    package = Path(__file__).resolve().parent.parent
+    bundled = package / "examples" / "census"
+    return bundled if bundled.is_dir() else package.parent / "examples" / "census"
+
+
+def _prepare_folder(directory: Path) -> str:
+    """Write the files that are missing, and replace none. Gives the analyst's password."""
+    from gateway.users import new_password
+
+    marker = directory / PASSWORD_FILE
+    hint = "Name a new folder, as in `gateway demo my-demo`."
+    if os.path.lexists(directory) and not directory.is_dir():
+        raise UsageError(f"{directory} is not a folder", hint=hint)
+    if not marker.exists():
+        for name in (*EXAMPLE_FILES, "ledger.db"):
+            if os.path.lexists(directory / name):
+                raise UsageError(f"{directory / name} exists, and is not the demo's", hint=hint)
+        directory.mkdir(parents=True, exist_ok=True)
+        _write_new(marker, f"{new_password()}\n".encode(), 0o600)
+    for name in EXAMPLE_FILES:
+        if not os.path.lexists(directory / name):
+            _write_new(directory / name, (_example() / name).read_bytes(), 0o666)
+    return marker.read_text(encoding="utf-8", errors="replace").strip()
+
+
+def _write_new(path: Path, content: bytes, mode: int) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(content)
+    except BaseException:
+        path.unlink()  # the next run would take half a file for the whole
+        raise
+
+
+def _prepare_ledger(policy: Policy, password: str) -> bool:
+    """Add the analysts that are missing. Gives whether `password` is still the analyst's."""
+    from fractions import Fraction
+
+    from scramp import ScramMechanism
+
+    from accountant import UnknownAnalyst
+    from gateway.cli.tour import ANALYST, INTERN, INTERN_QUESTIONS
+    from gateway.ledger import open_accountant, owner_errors
+    from gateway.users import add_user, new_password, verifier_for
+
+    with owner_errors(), open_accountant(policy, create=True) as accountant:
+        if accountant.created:
+            print(f"Created the ledger {plain(accountant.location)}, which records all spending.")
+        else:
+            print(f"Kept the ledger {plain(accountant.location)}, and all that was spent.")
+        for name, secret, epsilon, queries in (
+            (ANALYST, password, None, None),
+            (INTERN, new_password(), Fraction(1, 10), len(INTERN_QUESTIONS) - 1),
+        ):
+            try:
+                accountant.standing(name)
+            except UnknownAnalyst:
+                add_user(accountant, policy, name, secret, epsilon=epsilon, queries=queries)
+                budget = accountant.standing(name).budget
+                print(f"Added {name}, with epsilon {float(budget.epsilon):g} for {budget.queries} queries.")
+        verifier = verifier_for(accountant, ANALYST)
+    _, stored_key, _, _ = ScramMechanism().make_auth_info(password, verifier.iterations, verifier.salt)
+    return bool(stored_key == verifier.stored_key)

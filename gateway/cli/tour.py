@@ -1,0 +1,56 @@
+"""The demo's tour. Every answer in it is real, and is paid for in the demo's ledger."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import redirect_stderr
+
+import typer
+
+from gateway.cli import answers, audit
+from gateway.cli.common import report
+from gateway.errors import GatewayError
+from gateway.service import Service
+from gateway.session import Session
+
+ANALYST = "analyst"
+INTERN = "intern"
+GROUPS = "SELECT race, count(*), avg(age) FROM census GROUP BY 1 ORDER BY 2 DESC"
+ROWS = "SELECT * FROM census"
+INTERN_QUESTIONS = (  # one more than the intern's budget admits
+    "SELECT count(*) FROM census WHERE age >= 65",
+    "SELECT avg(hours_per_week) FROM census",
+    "SELECT count(*) FROM census WHERE capital_gain > 0",
+)
+
+
+def give_tour(service: Service) -> None:
+    with redirect_stderr(sys.stdout):  # notices and refusals are part of the show
+        _step("1. Answers carry noise that hides any one person, and a margin that says how much.")
+        _ask(service, ANALYST, GROUPS)
+        _step("2. Asking again is free and gives the same numbers, so the noise cannot be averaged away.")
+        _ask(service, ANALYST, GROUPS)
+        _step("3. A query that would reveal rows is refused, at no cost.")
+        _ask(service, ANALYST, ROWS)
+        _step("4. Each new answer spends budget. The intern's pays for two, and stays spent after a restart.")
+        for sql in INTERN_QUESTIONS:
+            _ask(service, INTERN, sql)
+        _step("5. The owner sees who spent what.")
+        print("\n$ gateway audit summary")
+        audit.summary(config=service.policy.path)
+        _step("Your turn.")
+
+
+def _step(text: str) -> None:
+    typer.secho(f"\n{text}", bold=True)
+
+
+def _ask(service: Service, analyst: str, sql: str) -> None:
+    print(f"\n{analyst}=> {sql};")
+    try:
+        for reply in Session(service, analyst).run(sql):
+            if reply.result is not None:
+                answers.show_table(reply.result)
+            answers.show_notices(reply.notices)
+    except GatewayError as error:
+        report(error, sql)
