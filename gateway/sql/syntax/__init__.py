@@ -1,0 +1,1 @@
+"""PostgreSQL's grammar for queries, on sqlglot's tokenizer and nodes."""
