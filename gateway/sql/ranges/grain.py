@@ -1,0 +1,65 @@
+"""How finely an expression looks at a date or timestamp."""
+
+from __future__ import annotations
+
+import re
+
+from adapters.tree import Call, Expr, Literal
+from adapters.types import Kind
+
+_FINEST_FIRST = ("second", "minute", "hour", "day", "week", "month", "quarter", "year")
+
+_OF_UNIT = {unit: unit for unit in _FINEST_FIRST} | dict.fromkeys(("decade", "century", "millennium"), "year")
+_OF_FIELD = _OF_UNIT | {"isoyear": "week", "dow": "day", "isodow": "day", "doy": "day", "julian": ""}
+_OF_FIELD["second"] = ""  # it has a fraction
+
+_PATTERNS = {
+    "": "MS US FF1 FF2 FF3 FF4 FF5 FF6",
+    "second": "SSSSS SSSS SS",
+    "minute": "MI",
+    "hour": "HH24 HH12 HH AM PM A.M. P.M.",
+    "day": "DAY DY DDD DD D IDDD ID J WW W",
+    "week": "IYYY IYY IY IW I",
+    "month": "MONTH MON MM RM",
+    "quarter": "Q",
+    "year": "Y,YYY YYYY YYY YY Y CC BC AD B.C. A.D.",
+}
+_OF_PATTERN = {pattern: unit for unit, patterns in _PATTERNS.items() for pattern in patterns.split()}
+_NO_PART_OF_THE_TIME = ["FM", "FX", "TM", "TH", "TZH", "TZM", "TZ", "OF"]
+_TOKEN = re.compile(
+    r'"(?:\\.|[^"\\])*"?|\\"|'
+    + "|".join(map(re.escape, sorted([*_OF_PATTERN, *_NO_PART_OF_THE_TIME], key=len, reverse=True))),
+    re.DOTALL,
+)
+
+
+def time_grain(expr: Expr) -> tuple[Expr, str] | None:
+    """The time that the outermost call reads, and the coarsest unit to which it can first be truncated.
+
+    >>> from adapters import build
+    >>> from adapters.types import DATE, TEXT
+    >>> time_grain(Call(TEXT, "to_char", (build.new_column(DATE), Literal(TEXT, "YYYY-MM"))))[1]
+    'month'
+    """
+    match expr:
+        case Call(op="date_trunc", args=(Literal(value=str(name)), operand)):
+            unit = _OF_UNIT.get(name, "")
+        case Call(op="extract", args=(Literal(value=str(name)), operand)):
+            unit = _OF_FIELD.get(name, "")
+        case Call(op="to_char", args=(operand, Literal(value=str(format)))):
+            unit = _of_format(format)
+        case Call(op="cast", args=(operand,)) if expr.type.kind is Kind.DATE:
+            unit = "day"
+        case _:
+            return None
+    if operand.type.kind is Kind.DATE and unit in ("", "second", "minute", "hour"):
+        unit = "day"
+    return (operand, unit) if unit and operand.type.is_time else None
+
+
+def _of_format(format: str) -> str:
+    units = {_OF_PATTERN[token] for token in _TOKEN.findall(format.upper()) if token in _OF_PATTERN}
+    if "" in units:
+        return ""
+    finest = min(units, key=_FINEST_FIRST.index, default="year")
+    return "day" if finest == "week" and len(units) > 1 else finest  # weeks straddle months and years
