@@ -13,9 +13,12 @@ from accountant.errors import (
     LedgerError,
     LedgerMissing,
     PolicyChanged,
+    StateConflict,
     UnknownAnalyst,
 )
+from accountant.exposure import Exposure
 from accountant.log import HistoryItem
+from accountant.storing import State
 
 __all__ = [
     "Accountant",
@@ -27,6 +30,7 @@ __all__ = [
     "BudgetExhausted",
     "ChangeRefused",
     "Cost",
+    "Exposure",
     "Gaussian",
     "HistoryItem",
     "KeyConflict",
@@ -37,6 +41,8 @@ __all__ = [
     "Receipt",
     "Request",
     "Standing",
+    "State",
+    "StateConflict",
     "UnknownAnalyst",
     "key_delta",
 ]

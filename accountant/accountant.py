@@ -2,43 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import islice
 from typing import Self
 
+from accountant import charging, storing
 from accountant.admin import Admin, start_ledger
 from accountant.backlog import Backlog
 from accountant.book import Book, Page, decoding
 from accountant.budget import Budget
-from accountant.chain import (
-    CHARGE,
-    CHARGED_TEXT,
-    FREE,
-    FREE_TEXT,
-    OUTCOME,
-    SETTLE,
-    Draft,
-    Request,
-    clip,
-    timestamp,
-)
-from accountant.cost import Approximate, Cost, Pure, delta_of, encode
+from accountant.chain import FREE, FREE_TEXT, OUTCOME, Draft, Request, clip, timestamp
+from accountant.cost import Cost
 from accountant.errors import (
     AnalystDisabled,
     BudgetExhausted,
-    KeyConflict,
     LedgerError,
     LedgerMissing,
     PolicyChanged,
     UnknownAnalyst,
 )
-from accountant.exact import approximately, round_up
+from accountant.exact import round_up
+from accountant.exposure import Exposure
 from accountant.ledger import Location, connect
 from accountant.ledger.base import MIGRATIONS, Store
 from accountant.log import OUTCOMES, REPORTED, HistoryItem, read_log
-from accountant.records import CAP, NAME, Account, Pins, digest, team_of
+from accountant.records import CAP, NAME, Account, Pins, team_of
+from accountant.storing import State
 
 HISTORY_LENGTH = 1000
 LONGEST_KEY = 256
@@ -164,92 +155,76 @@ class Accountant:
         """The answers that these keys already have. Giving them out again costs nothing."""
         with self.book.read() as page:
             self._check_pins(page)
-            rows = list(page.by_key("ledger_answers", "key, answer, digest", account, _checked(keys)))
-        return {key: _intact(answer, expected) for key, answer, expected in rows}
+            return storing.answers_of(page, account, _checked(keys))
+
+    def stored_keys(self, account: str, prefix: str, limit: int = 1000) -> list[str]:
+        """The first keys, in order, that start with `prefix` and have an answer."""
+        with self.book.read() as page:
+            return storing.keys_of(page, account, _checked([prefix])[0], limit)
+
+    def state(self, account: str, name: str) -> State:
+        """What `settle` last stored under this name."""
+        with self.book.read() as page:
+            self._check_pins(page)
+            return storing.state_of(page, account, _checked([name])[0])
+
+    def state_version(self, account: str, name: str) -> int:
+        """Whether a state is still the one that was read, without reading it again."""
+        with self.book.read() as page:
+            self._check_pins(page)
+            return storing.version_of(page, account, _checked([name])[0])
 
     def unpaid(self, account: str, keys: Iterable[str]) -> set[str]:
         wanted = set(_checked(keys))
         with self.book.read() as page:
             return wanted - {key for (key,) in page.by_key("ledger_charges", "key", account, wanted)}
 
-    def charge(self, analyst: str, costs: Mapping[str, Sequence[Cost]], request: Request) -> Receipt:
+    def charge(
+        self,
+        analyst: str,
+        costs: Mapping[str, Sequence[Cost]],
+        request: Request,
+        *,
+        exposures: Mapping[str, Exposure] | None = None,
+        shared: Collection[str] = (),
+    ) -> Receipt:
         """Pay for every key from the analyst's budget and from the cap, durably, or pay for none.
 
         A key names one release. It is free if this budget has paid the same cost for it before, so give out
         only what `settle` returns for it, never a second draw.
+
+        Every budget that pays the same cost for a key in `shared` gets the same draw, and the cap pays once.
+        A key without an exposure rules out the leakage bound for this budget; see `generalisation`.
         """
-        texts = {key: encode(costs[key]) for key in _checked(costs)}
+        _checked(costs)
+        order = charging.Order(costs, exposures or {}, frozenset(shared))
         try:
             with self._backlog.write() as page:
-                return self._charge(page, analyst, costs, texts, request)
+                before, cap = self._standing(page, analyst)
+                if not before.enabled:
+                    raise AnalystDisabled(analyst)
+                balance, entry = charging.charge(page, analyst, before.balance, cap, order, request)
         except BudgetExhausted as denial:
             self._log_free(analyst, request, {"outcome": "denied", "message": str(denial)})
             raise
+        after = replace(before, balance=balance)
+        return Receipt(after, after.share_spent - before.share_spent, order.texts, entry)
 
-    def _charge(
-        self,
-        page: Page,
-        analyst: str,
-        costs: Mapping[str, Sequence[Cost]],
-        texts: dict[str, str],
-        request: Request,
-    ) -> Receipt:
-        standing, cap = self._standing(page, analyst)
-        if not standing.enabled:
-            raise AnalystDisabled(analyst)
-        own, budget = standing.balance, standing.budget
-        for key, text in page.by_key("ledger_answers", "key, cost", own.id, texts):
-            _require_same_cost(key, text, texts[key])
-        paid = set(page.by_key("ledger_charges", "key, cost", own.id, texts))
-        due = {key: text for key, text in texts.items() if (key, text) not in paid}
-        if not due:
-            return Receipt(standing, Fraction(0), texts, None)
+    def settle(
+        self, receipt: Receipt, answers: Mapping[str, bytes], *, states: Mapping[str, State] | None = None
+    ) -> dict[str, bytes]:
+        """Store answers durably, and return the ones to give out: for each key, the first ever stored.
 
-        raw = [cost for key in due for cost in costs[key]]
-        amount, delta = budget.total(raw), round_up(delta_of(raw))
-        if not (own.admits(amount, delta) and cap.admits(amount, delta)):
-            raise _denial(own, amount, delta)
-        share = amount / budget.capacity
-        body = request.logged(CHARGED_TEXT) | {
-            "account": own.id,
-            "costs": due,
-            "amount": str(amount),
-            "delta": str(delta),
-            "share": float(share),
-            "epsilon": _own_epsilon(budget, raw, amount),
-        }
-        entry = page.append(Draft(timestamp(), CHARGE, analyst, body))
-        page.insert("ledger_charges", [(entry, own.id, key, text, analyst) for key, text in due.items()])
-        own = own.charged(amount, delta)
-        page.put_accounts(own, cap.charged(amount, delta))
-        return Receipt(
-            Standing(analyst, own.id, budget, cap.budget, True, standing.tables, own), share, texts, entry
-        )
-
-    def settle(self, receipt: Receipt, answers: Mapping[str, bytes]) -> dict[str, bytes]:
-        """Store answers durably, and return the ones to give out: for each key, the first ever stored."""
+        Each of `states` holds the version that was read, and the content to replace it with. If any has
+        changed since, this raises StateConflict and stores nothing.
+        """
         if unknown := answers.keys() - receipt.costs.keys():
             raise ValueError(f"the receipt does not cover the key {min(unknown)!r}")
-        account = receipt.standing.account
-        digests = {key: digest(answer) for key, answer in answers.items()}
-        final = dict(answers)
+        _checked(states or ())
+        payer = receipt.standing
         with self._backlog.write() as page:
             self._check_pins(page)
-            paid = set(page.by_key("ledger_charges", "key, cost", account, answers))
-            if any((key, receipt.costs[key]) not in paid for key in answers):
-                raise LedgerError("the ledger does not hold the charge that this answer needs")
-            for key, text, answer, expected in page.by_key(
-                "ledger_answers", "key, cost, answer, digest", account, answers
-            ):
-                _require_same_cost(key, text, receipt.costs[key])
-                final[key] = _intact(answer, expected)
-                del digests[key]
-            if digests:
-                stored = {key: [receipt.costs[key], digests[key]] for key in digests}
-                body = {"account": account, "answers": stored}
-                entry = page.append(Draft(timestamp(), SETTLE, receipt.standing.analyst, body))
-                page.insert("ledger_answers", [(entry, account, k, *stored[k], answers[k]) for k in stored])
-        return final
+            return storing.settle(page, payer.analyst, payer.account, receipt.costs, answers, states or {})
 
     def record(
         self,
@@ -260,8 +235,12 @@ class Accountant:
         receipt: Receipt | None = None,
         notices: Iterable[str] = (),
         message: str = "",
+        saved: Fraction = Fraction(0),
     ) -> None:
-        """Log how a statement ended. This neither waits for the ledger nor fails with it."""
+        """Log how a statement ended. This neither waits for the ledger nor fails with it.
+
+        `saved` is the price, in the rule's currency, of what stored answers gave it for nothing.
+        """
         if outcome not in REPORTED:
             raise ValueError(f"the outcome must be one of {', '.join(REPORTED)}, not {outcome!r}")
         ending = {
@@ -269,6 +248,8 @@ class Accountant:
             "notices": [clip(notice, FREE_TEXT) for notice in islice(notices, MOST_NOTICES)],
             "message": clip(message, FREE_TEXT),
         }
+        if saved > 0:
+            self._backlog.save(_loggable(analyst), round_up(saved))
         if receipt is None or receipt.entry is None:
             self._log_free(analyst, request, ending)
         else:
@@ -318,38 +299,3 @@ def _checked(keys: Iterable[str]) -> list[str]:
 
 def _loggable(analyst: str) -> str:
     return analyst if NAME.fullmatch(analyst) else "?"
-
-
-def _intact(answer: bytes, expected: str) -> bytes:
-    if not isinstance(answer, bytes) or digest(answer) != expected:
-        raise LedgerError("the ledger is corrupt", detail="a stored answer does not match its digest")
-    return answer
-
-
-def _require_same_cost(key: str, stored: str, offered: str) -> None:
-    if stored != offered:
-        raise KeyConflict(f"the key {key!r} has an answer drawn at another cost; put the cost in the key")
-
-
-def _own_epsilon(budget: Budget, costs: Sequence[Cost], amount: Fraction) -> float:
-    """The ε of one statement alone. For pure releases, their sum is one too, and often the smaller."""
-    bases = [cost.base if isinstance(cost, Approximate) else cost for cost in costs]
-    pure = [base.epsilon for base in bases if isinstance(base, Pure)]
-    by_rule = budget.epsilon_at(amount)
-    return min(by_rule, float(sum(pure))) if len(pure) == len(bases) else by_rule
-
-
-def _denial(own: Account, amount: Fraction, delta: Fraction) -> BudgetExhausted:
-    """Made from the analyst's own balance alone."""
-    price = 100 * approximately(amount / own.budget.capacity)
-    left = 100 * float(max(Fraction(0), 1 - own.share_spent))
-    left = 0 if left < 1e-9 else left  # what rounding down the noise's prices leaves over
-    whose = "your budget" if team_of(own.id) is None else "your team's budget"
-    figures = f"this query costs {price:.4g}% of {whose}, and {left:.4g}% is left"
-    if own.admits(amount, delta):
-        message = f"the overall privacy budget, which all analysts share, is exhausted: {figures}"
-        return BudgetExhausted(message, by_cap=True)
-    if own.admits(amount, Fraction(0)):
-        spare = float(own.budget.delta_keys - own.delta_spent)
-        figures = f"this query needs δ = {float(delta):.4g} to release keys, and {whose} has {spare:.4g} left"
-    return BudgetExhausted(f"privacy budget exhausted: {figures}")

@@ -5,18 +5,19 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 
 from accountant.book import Book, Page
-from accountant.chain import FREE, OMITTED, Draft, timestamp
+from accountant.chain import FREE, OMITTED, SAVED, Draft, timestamp
 from accountant.errors import LedgerError
 
 FREE_PER_MINUTE = 120  # entries for one analyst and outcome, from one process
 MOST_WAITING = 10_000  # while the ledger is down
 FLUSH_SECONDS = 0.2
-COUNT_SECONDS = 5.0  # between entries that count what was left out
+COUNT_SECONDS = 5.0  # between entries that count what was left out, or saved
 
 log = logging.getLogger("accountant")
 
@@ -28,6 +29,7 @@ class Backlog:
         self._drafts: list[Draft] = []
         self._admitted: Counter[tuple[str, str]] = Counter()
         self._omitted: Counter[tuple[str, str]] = Counter()
+        self._saved: defaultdict[str, Fraction] = defaultdict(Fraction)
         self._minute_began = time.monotonic()
         self._next_count = 0.0
         self._in_flight = 0  # drafts that a transaction is writing
@@ -38,10 +40,12 @@ class Backlog:
         with self._lock:
             if draft.kind != FREE or self._admit(draft.analyst, draft.body["outcome"]):
                 self._drafts.append(draft)
-            if self._writer is None and not self._closing.is_set():
-                # Not a daemon: it ends once all is written, and a program that exits waits for that.
-                self._writer = threading.Thread(target=self._write_behind, name="ledger-log", daemon=False)
-                self._writer.start()
+            self._wake_writer()
+
+    def save(self, analyst: str, amount: Fraction) -> None:
+        with self._lock:
+            self._saved[analyst] += amount
+            self._wake_writer()
 
     @contextmanager
     def write(self) -> Iterator[Page]:
@@ -67,13 +71,19 @@ class Backlog:
     def flush(self) -> None:
         """Return once everything added so far is in the log."""
         with self._lock:
-            if self._omitted and (self._closing.is_set() or time.monotonic() >= self._next_count):
+            due = self._closing.is_set() or time.monotonic() >= self._next_count
+            if due and (self._omitted or self._saved):
                 self._next_count = time.monotonic() + COUNT_SECONDS
                 self._drafts += [
                     Draft(timestamp(), OMITTED, analyst, {"outcome": outcome, "count": count})
                     for (analyst, outcome), count in self._omitted.items()
                 ]
+                self._drafts += [
+                    Draft(timestamp(), SAVED, analyst, {"amount": str(amount)})
+                    for analyst, amount in self._saved.items()
+                ]
                 self._omitted.clear()
+                self._saved.clear()
             waiting = bool(self._drafts or self._in_flight)
         if waiting:
             with self.write():
@@ -89,6 +99,12 @@ class Backlog:
             self.flush()
         except LedgerError as error:
             log.warning("%d outcomes were not logged: %s (%s)", len(self._drafts), error, error.detail)
+
+    def _wake_writer(self) -> None:
+        if self._writer is None and not self._closing.is_set():
+            # Not a daemon: it ends once all is written, and a program that exits waits for that.
+            self._writer = threading.Thread(target=self._write_behind, name="ledger-log", daemon=False)
+            self._writer.start()
 
     def _put_back(self, taken: list[Draft]) -> None:
         with self._lock:
@@ -115,6 +131,8 @@ class Backlog:
             except LedgerError:
                 failed = True  # the entries keep waiting, and the next query reports the cause
             with self._lock:
-                if (failed and exiting) or not (self._drafts or self._omitted or self._in_flight):
+                if (failed and exiting) or not (
+                    self._drafts or self._omitted or self._saved or self._in_flight
+                ):
                     self._writer = None
                     return

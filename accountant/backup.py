@@ -41,6 +41,7 @@ def _copy(book: Book, destination: Location, progress: Progress | None) -> Head:
             page.put_meta(name, value)
         page.insert("ledger_accounts", snapshot.accounts)
         page.insert("ledger_analysts", snapshot.analysts)
+        page.insert("ledger_states", snapshot.states)
         for batch in snapshot.batches(progress):
             page.insert("ledger_entries", batch.entries)
             page.insert("ledger_charges", batch.charges)

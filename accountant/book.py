@@ -10,8 +10,9 @@ from contextlib import AbstractContextManager, contextmanager
 from accountant.chain import START, Draft, Head
 from accountant.errors import LedgerError, UnknownAnalyst
 from accountant.ledger.base import Row, Sql, Store, check_format
-from accountant.records import NAME, Account, Analyst, Pins, decode_account, decode_pins, encode_budget
+from accountant.records import NAME, Account, Analyst, Pins, decode_account, decode_pins, encode_account
 
+ACCOUNT_COLUMNS = "id, budget, spent, delta_spent, tally"
 _KEYS_AT_ONCE = 500
 _STATE = """
 SELECT (SELECT max(seq) FROM ledger_entries),
@@ -47,7 +48,7 @@ class Page:
     def accounts(self, *ids: str) -> dict[str, Account]:
         """Those of these accounts that exist; all of them if none is named."""
         where = f" WHERE id IN ({_marks(ids)})" if ids else ""
-        rows = self.sql.run(f"SELECT id, budget, spent, delta_spent FROM ledger_accounts{where}", ids)
+        rows = self.sql.run(f"SELECT {ACCOUNT_COLUMNS} FROM ledger_accounts{where}", ids)
         with decoding("an account"):
             return {row[0]: decode_account(*row) for row in rows}
 
@@ -68,13 +69,14 @@ class Page:
 
     def by_key(self, table: str, columns: str, account: str, keys: Iterable[str]) -> Iterator[Row]:
         """Rows of the charges or the answers of an account."""
+        return self.among(f"SELECT {columns} FROM {table} WHERE account = ? AND key", [account], keys)
+
+    def among(self, query: str, parameters: Sequence[object], keys: Iterable[str]) -> Iterator[Row]:
+        """Rows of a query that ends with a column, where that column is one of any number of keys."""
         wanted = list(keys)
         for start in range(0, len(wanted), _KEYS_AT_ONCE):
             part = wanted[start : start + _KEYS_AT_ONCE]
-            yield from self.sql.run(
-                f"SELECT {columns} FROM {table} WHERE account = ? AND key IN ({_marks(part)})",
-                [account, *part],
-            )
+            yield from self.sql.run(f"{query} IN ({_marks(part)})", [*parameters, *part])
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
         if rows:
@@ -91,9 +93,10 @@ class Page:
 
     def put_accounts(self, *accounts: Account) -> None:
         self.sql.run_many(
-            "INSERT INTO ledger_accounts VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE"
-            " SET budget = excluded.budget, spent = excluded.spent, delta_spent = excluded.delta_spent",
-            [(one.id, encode_budget(one.budget), str(one.spent), str(one.delta_spent)) for one in accounts],
+            "INSERT INTO ledger_accounts VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE"
+            " SET budget = excluded.budget, spent = excluded.spent, delta_spent = excluded.delta_spent,"
+            " tally = excluded.tally",
+            [encode_account(one) for one in accounts],
         )
 
     def put_analyst(self, analyst: Analyst) -> None:

@@ -13,10 +13,16 @@ FREE_TEXT = 2_048  # of a statement that cost nothing, and of any message
 
 # Kinds of entry. Every other kind is an owner's change, and carries the state that it leaves.
 CHARGE = "charge"  # a statement was paid for
-SETTLE = "settle"  # answers were stored
+SETTLE = "settle"  # answers, or a mechanism's state, were stored
 OUTCOME = "outcome"  # how a paid statement ended
 FREE = "free"  # a statement that cost nothing
 OMITTED = "omitted"  # how many free statements the rate limit left out
+SAVED = "saved"  # what an analyst's recent statements would have cost more, without stored answers
+
+# Whose draw a paid key has.
+OWN = "own"  # the budget's alone
+FIRST = "first"  # one that others may share; the cap paid for it here
+JOINED = "joined"  # one for which the cap had already paid
 
 
 class Head(NamedTuple):

@@ -38,6 +38,10 @@ class KeyConflict(AccountantError):
     """The key already has an answer that was drawn at another cost."""
 
 
+class StateConflict(AccountantError):
+    """A mechanism's state changed after it was read. Nothing was stored: drop the result, and start again."""
+
+
 class UnknownAnalyst(AccountantError):
     def __init__(self, name: str) -> None:
         super().__init__(f"there is no analyst named {name[:100]!r}")

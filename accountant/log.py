@@ -9,7 +9,7 @@ from datetime import datetime
 from fractions import Fraction
 
 from accountant.book import Book, decoding
-from accountant.chain import CHARGE, FREE, OMITTED, OUTCOME, SETTLE, timestamp
+from accountant.chain import CHARGE, FREE, OMITTED, OUTCOME, SAVED, SETTLE, timestamp
 from accountant.cost import Cost, decode
 
 REPORTED = ("answered", "replayed", "refused", "failed", "timed_out", "cancelled")
@@ -32,6 +32,7 @@ class HistoryItem:
     account: str = ""
     costs: tuple[Cost, ...] = ()
     amount: Fraction = Fraction(0)  # in the rule's currency
+    cap_amount: Fraction = Fraction(0)  # less than `amount` if it shared a draw. Never show it to an analyst
     delta: Fraction = Fraction(0)
     share: float = 0.0  # of the budget that paid, as it was then
     epsilon: float = 0.0  # of this statement alone
@@ -62,7 +63,7 @@ def read_log(
     query = (
         "SELECT seq, time, kind, analyst, body,"
         " (SELECT body FROM ledger_entries AS o WHERE o.charge = e.seq ORDER BY o.seq DESC LIMIT 1)"
-        f" FROM ledger_entries AS e WHERE kind NOT IN ('{SETTLE}', '{OUTCOME}')"
+        f" FROM ledger_entries AS e WHERE kind NOT IN ('{SETTLE}', '{OUTCOME}', '{SAVED}')"
         f" AND {' AND '.join(['seq > ?', 'seq <= ?', *filters])}"
         f" ORDER BY seq {'DESC' if newest_first else 'ASC'} LIMIT {_PAGE}"
     )
@@ -103,6 +104,7 @@ def _item(seq: int, time: str, kind: str, analyst: str, text: str, ending: str |
         account=body.get("account", ""),
         costs=tuple(cost for costs in body.get("costs", {}).values() for cost in decode(costs)),
         amount=Fraction(body.get("amount", 0)),
+        cap_amount=Fraction(body.get("cap", body).get("amount", 0)),
         delta=Fraction(body.get("delta", 0)),
         share=body.get("share", 0.0),
         epsilon=body.get("epsilon", 0.0),

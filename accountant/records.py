@@ -12,6 +12,7 @@ from functools import lru_cache
 
 from accountant.budget import Budget
 from accountant.exact import round_down
+from accountant.exposure import Exposure, Tally
 
 CAP = "overall"  # the account that every charge also draws on
 NAME = re.compile(r"\w[\w.@+-]{0,62}")  # of an analyst or a team
@@ -53,6 +54,7 @@ class Account:
     budget: Budget
     spent: Fraction = Fraction(0)
     delta_spent: Fraction = Fraction(0)
+    tally: Tally = field(default_factory=Tally)
 
     @property
     def share_spent(self) -> Fraction:
@@ -73,8 +75,9 @@ class Account:
             self.spent + amount <= self.budget.capacity and self.delta_spent + delta <= self.budget.delta_keys
         )
 
-    def charged(self, amount: Fraction, delta: Fraction) -> Account:
-        return Account(self.id, self.budget, self.spent + amount, self.delta_spent + delta)
+    def charged(self, amount: Fraction, delta: Fraction, releases: int, exposure: Exposure) -> Account:
+        tally = self.tally.after(releases, exposure, self.budget)
+        return Account(self.id, self.budget, self.spent + amount, self.delta_spent + delta, tally)
 
     def with_total(self, budget: Budget) -> Account:
         """The same spending under another total, with the δ that is left spread over what is left."""
@@ -87,9 +90,17 @@ class Account:
         return replace(self, budget=budget)
 
 
+def encode_account(account: Account) -> tuple[str, str, str, str, str]:
+    releases, exposure, first = account.tally
+    tally = json.dumps([releases, exposure.parts(), first and encode_budget(first)])
+    return account.id, encode_budget(account.budget), str(account.spent), str(account.delta_spent), tally
+
+
 @lru_cache(maxsize=4096)
-def decode_account(id: str, budget: str, spent: str, delta_spent: str) -> Account:
-    return Account(id, decode_budget(budget), Fraction(spent), Fraction(delta_spent))
+def decode_account(id: str, budget: str, spent: str, delta_spent: str, tally: str) -> Account:
+    releases, exposure, first = json.loads(tally)
+    counted = Tally(int(releases), Exposure(*exposure), first and decode_budget(first))
+    return Account(id, decode_budget(budget), Fraction(spent), Fraction(delta_spent), counted)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """The whole ledger as of one entry, read in short transactions while others go on writing.
 
 That is possible because entries, charges and answers never change, and each row names its entry.
+What does change is read first, at once.
 """
 
 from __future__ import annotations
@@ -8,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from accountant.book import Book
+from accountant.book import ACCOUNT_COLUMNS, Book
 from accountant.chain import Entry
 from accountant.ledger.base import Row
 
@@ -38,7 +39,8 @@ class Snapshot:
         with book.read() as page:
             self.head = page.head
             self.meta = page.sql.run("SELECT name, value FROM ledger_meta")
-            self.accounts = page.sql.run("SELECT id, budget, spent, delta_spent FROM ledger_accounts")
+            self.accounts = page.sql.run(f"SELECT {ACCOUNT_COLUMNS} FROM ledger_accounts")
+            self.states = page.sql.run("SELECT account, name, entry, digest, content FROM ledger_states")
             self.analysts = page.sql.run(
                 "SELECT name, account, enabled, tables, credential FROM ledger_analysts"
             )
@@ -58,7 +60,7 @@ class Snapshot:
                 )
                 span = [low, rows[-1][0] if rows else self.head.seq]
                 charges = page.sql.run(
-                    "SELECT entry, account, key, cost, analyst FROM ledger_charges"
+                    "SELECT entry, account, key, cost, analyst, draw FROM ledger_charges"
                     " WHERE entry > ? AND entry <= ?",
                     span,
                 )

@@ -12,18 +12,21 @@ from fractions import Fraction
 from accountant import curves
 from accountant.book import Book, decoding
 from accountant.budget import Budget, epsilon_of
+from accountant.chain import JOINED, SAVED
 from accountant.cost import Approximate, Cost, Gaussian, decode
 from accountant.exact import approximately
 from accountant.records import CAP, Account, Analyst, Pins, decode_budget
 from accountant.rules import RULES, Rule
 
 _ENTRIES_AT_ONCE = 20_000
+_SAVINGS = f"SELECT analyst, body FROM ledger_entries WHERE kind = '{SAVED}' AND seq > ? AND seq <= ?"
 
 
 @dataclass(slots=True)
 class Spending:
     statements: int = 0
     costs: Counter[Cost] = field(default_factory=Counter)
+    saved: Fraction = Fraction(0)  # by stored answers, and for the cap also by shared draws
 
     def amount(self, budget: Budget) -> Fraction:
         return sum((budget.price(cost) * count for cost, count in self.costs.items()), Fraction(0))
@@ -61,26 +64,38 @@ def summarise(book: Book) -> Summary:
     with book.read() as page:
         head, accounts, analysts, pins = page.head, page.accounts(), page.analysts(), page.pins
         changes = page.sql.run("SELECT seq, time, body FROM ledger_entries WHERE analyst = '' ORDER BY seq")
-    tally: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    tally: defaultdict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
     statements: Counter[str] = Counter()
+    saved: defaultdict[str, Fraction] = defaultdict(Fraction)
     for low in range(0, head.seq, _ENTRIES_AT_ONCE):
         span = [low, min(head.seq, low + _ENTRIES_AT_ONCE)]
         rows = "FROM ledger_charges WHERE entry > ? AND entry <= ? GROUP BY analyst"
         with book.read() as page:
             statements.update(dict(page.sql.run(f"SELECT analyst, count(DISTINCT entry) {rows}", span)))
-            for name, text, count in page.sql.run(f"SELECT analyst, cost, count(*) {rows}, cost", span):
-                tally[name][text] += count
+            for name, text, draw, count in page.sql.run(
+                f"SELECT analyst, cost, draw, count(*) {rows}, cost, draw", span
+            ):
+                tally[name][text, draw] += count
+            for name, body in page.sql.run(_SAVINGS, span):
+                with decoding("a saving"):
+                    saved[name] += Fraction(json.loads(body)["amount"])
     by_account = {id: Spending() for id in accounts}
     by_analyst = {name: Spending() for name in analysts}
     with decoding("the spending"):
         for name, analyst in analysts.items():
             costs: Counter[Cost] = Counter()
-            for text, count in tally[name].items():
+            joined = Spending()
+            for (text, draw), count in tally[name].items():
                 for cost in decode(text):
                     costs[cost] += count
+                    if draw == JOINED:
+                        joined.costs[cost] += count
             for spending in (by_analyst[name], by_account[analyst.account], by_account[CAP]):
                 spending.statements += statements[name]
                 spending.costs.update(costs)
+                spending.saved += saved[name]
+            by_account[CAP].costs -= joined.costs
+            by_account[CAP].saved += joined.amount(accounts[CAP].budget)
         return Summary(accounts, analysts, by_account, by_analyst, pins, [_event(*row) for row in changes])
 
 

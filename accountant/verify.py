@@ -4,16 +4,30 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
 from accountant.book import Book, decode_analyst
 from accountant.budget import Budget
-from accountant.chain import CHARGE, FREE, OMITTED, OUTCOME, SETTLE, START, Entry, Head
+from accountant.chain import (
+    CHARGE,
+    FIRST,
+    FREE,
+    JOINED,
+    OMITTED,
+    OUTCOME,
+    OWN,
+    SAVED,
+    SETTLE,
+    START,
+    Entry,
+    Head,
+)
 from accountant.cost import decode, delta_of
 from accountant.exact import GRID, round_up
+from accountant.exposure import Exposure, Tally
 from accountant.ledger.base import Row
 from accountant.records import CAP, Account, decode_account, decode_budget, digest
 from accountant.rules import RULES
@@ -23,6 +37,20 @@ from accountant.snapshot import Batch, Progress, Snapshot
 _PRICE_TOLERANCE = Fraction(1, 10**13)
 _CAPACITY_TOLERANCE = Fraction(1, 10**10)
 _UNREADABLE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+_JOINED_TO_NOTHING = f"""
+SELECT min(j.entry) FROM ledger_charges AS j
+WHERE j.entry > ? AND j.entry <= ? AND j.draw = '{JOINED}' AND NOT EXISTS (
+    SELECT 1 FROM ledger_charges AS f
+    WHERE f.key = j.key AND f.cost = j.cost AND f.draw = '{FIRST}' AND f.entry < j.entry)
+"""
+_SECOND_DRAW = f"""
+SELECT min(a.entry) FROM ledger_answers AS a
+JOIN ledger_charges AS mine ON mine.key = a.key AND mine.account = a.account AND mine.cost = a.cost
+JOIN ledger_charges AS other ON other.key = a.key AND other.account <> a.account AND other.cost = a.cost
+JOIN ledger_answers AS b ON b.account = other.account AND b.key = a.key AND b.cost = a.cost
+WHERE a.entry > ? AND a.entry <= ? AND mine.draw <> '{OWN}' AND other.draw <> '{OWN}'
+AND b.entry < a.entry AND b.digest <> a.digest
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +81,10 @@ def verify(book: Book, *, known_head: str | None = None, progress: Progress | No
     problem = bad_entry = None
     try:
         for batch in snapshot.batches(progress):
+            low = replay.head.seq
             replay.take(batch)
+            if replay.has_shared_draws:
+                _check_shared_draws(book, low, replay.head.seq)
         replay.compare(snapshot)
     except _Problem as found:
         problem, bad_entry = str(found), found.entry
@@ -68,11 +99,22 @@ def verify(book: Book, *, known_head: str | None = None, progress: Progress | No
     )
 
 
+def _check_shared_draws(book: Book, low: int, high: int) -> None:
+    """In the database, since the keys of a long ledger would not fit in memory."""
+    with book.read() as page:
+        [(unpaid,)], [(redrawn,)] = (page.sql.run(q, [low, high]) for q in (_JOINED_TO_NOTHING, _SECOND_DRAW))
+    if unpaid is not None:
+        raise _Problem("shares a draw that the cap never paid for", unpaid)
+    if redrawn is not None:
+        raise _Problem("stores a second answer for a shared draw", redrawn)
+
+
 class _Balance:
     """In whole steps of the grid, which add ten times faster than fractions."""
 
     def __init__(self, budget: Budget) -> None:
         self.spent = self.delta_spent = 0
+        self.tally = Tally()
         self.set_budget(budget)
 
     def set_budget(self, budget: Budget) -> None:
@@ -113,10 +155,12 @@ class _Replay:
         self._balances: dict[str, _Balance] = {}
         self._analysts: dict[str, dict[str, Any]] = {}
         self._pins = ""
+        self._states: dict[tuple[str, str], tuple[int, str, str]] = {}  # the entry, and the digest twice
+        self.has_shared_draws = False
 
     def accounts(self) -> dict[str, Account]:
         return {
-            id: Account(id, one.budget, Fraction(one.spent, GRID), Fraction(one.delta_spent, GRID))
+            id: Account(id, one.budget, Fraction(one.spent, GRID), Fraction(one.delta_spent, GRID), one.tally)
             for id, one in self._balances.items()
         }
 
@@ -145,17 +189,21 @@ class _Replay:
 
     def _apply(self, entry: Entry) -> set[Row]:
         """Replay one entry, and return the rows that it must have left."""
-        if entry.kind in (OUTCOME, FREE, OMITTED):
+        if entry.kind in (OUTCOME, FREE, OMITTED, SAVED):
             return set()
         body = json.loads(entry.body)
         if entry.kind == CHARGE:
             self._charge(entry, body)
+            draws = body.get("draws", {})
             return {
-                (CHARGE, body["account"], key, cost, entry.analyst) for key, cost in body["costs"].items()
+                (CHARGE, body["account"], key, cost, entry.analyst, draws.get(key, OWN))
+                for key, cost in body["costs"].items()
             }
         if entry.kind == SETTLE:
             answers = body["answers"].items()
             self.answers += len(answers)
+            for name, logged in body.get("states", {}).items():
+                self._states[body["account"], name] = (entry.seq, logged, logged)
             return {(SETTLE, body["account"], key, cost, logged, logged) for key, (cost, logged) in answers}
         for id, text in body.get("budgets", {}).items():
             budget = decode_budget(text)
@@ -172,14 +220,21 @@ class _Replay:
         analyst = self._analysts.get(entry.analyst)
         if analyst is None or not analyst["enabled"] or analyst["account"] != body["account"]:
             raise _Problem("charges a budget that its analyst could not use", entry.seq)
-        rule = self._balances[CAP].budget.rule
-        steps = _steps(rule, tuple(body["costs"].values()), body["amount"], body["delta"])
+        draws = body.get("draws", {})
+        for_cap = tuple(cost for key, cost in body["costs"].items() if draws.get(key) != JOINED)
+        self._pay(entry, body["account"], tuple(body["costs"].values()), body)
+        self._pay(entry, CAP, for_cap, body.get("cap", body))
+        self.has_shared_draws |= len(for_cap) < len(body["costs"])
+        self.charges += 1
+
+    def _pay(self, entry: Entry, id: str, costs: tuple[str, ...], bill: dict[str, Any]) -> None:
+        steps = _steps(self._balances[CAP].budget.rule, costs, bill["amount"], bill["delta"])
         if steps is None:
             raise _Problem("charges another amount than its raw costs come to", entry.seq)
-        for id in (body["account"], CAP):
-            if not self._balances[id].pay(*steps):
-                raise _Problem(f"overspends the budget {id!r}", entry.seq)
-        self.charges += 1
+        balance = self._balances[id]
+        if not balance.pay(*steps):
+            raise _Problem(f"overspends the budget {id!r}", entry.seq)
+        balance.tally = balance.tally.after(len(costs), Exposure(*bill["exposure"]), balance.budget)
 
     def compare(self, snapshot: Snapshot) -> None:
         if self.head == START or snapshot.rows_past_head:
@@ -193,8 +248,17 @@ class _Replay:
         for id in sorted(accounts.keys() | recomputed.keys()):
             if id not in accounts or id not in recomputed or accounts[id].budget != recomputed[id].budget:
                 raise _Problem(f"the budget {id!r} is not the one that the log granted")
-            if accounts[id] != recomputed[id]:
+            if replace(accounts[id], tally=recomputed[id].tally) != recomputed[id]:
                 raise _Problem(f"the balance of {id!r} is not the sum of its charges")
+            if accounts[id].tally != recomputed[id].tally:
+                raise _Problem(f"the tally of releases of {id!r} is not that of its charges")
+        states = {
+            (account, name): (entry, stated, isinstance(content, bytes) and digest(content))
+            for account, name, entry, stated, content in snapshot.states
+        }
+        for account, name in sorted(states.keys() | self._states.keys()):
+            if states.get((account, name)) != self._states.get((account, name)):
+                raise _Problem(f"the state {name!r} of {account!r} is not as the log left it")
         for name in sorted(analysts.keys() | self._analysts.keys()):
             if analysts.get(name) != self._analysts.get(name):
                 raise _Problem(f"the analyst {name!r} is not as the log left them")

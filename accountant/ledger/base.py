@@ -18,19 +18,23 @@ MIGRATIONS: list[tuple[str, ...]] = [
     (
         "CREATE TABLE ledger_meta (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
         "CREATE TABLE ledger_accounts"
-        " (id TEXT PRIMARY KEY, budget TEXT NOT NULL, spent TEXT NOT NULL, delta_spent TEXT NOT NULL)",
+        " (id TEXT PRIMARY KEY, budget TEXT NOT NULL, spent TEXT NOT NULL, delta_spent TEXT NOT NULL,"
+        " tally TEXT NOT NULL)",
         "CREATE TABLE ledger_analysts (name TEXT PRIMARY KEY, account TEXT NOT NULL,"
         " enabled INTEGER NOT NULL, tables TEXT NOT NULL, credential TEXT NOT NULL)",
         "CREATE TABLE ledger_entries (seq {row_number} PRIMARY KEY, time TEXT NOT NULL, kind TEXT NOT NULL,"
         " analyst TEXT NOT NULL, charge BIGINT, body TEXT NOT NULL, hash TEXT NOT NULL)",
         "CREATE INDEX ledger_entries_by_analyst ON ledger_entries (analyst, seq)",
         "CREATE INDEX ledger_entries_by_charge ON ledger_entries (charge) WHERE charge IS NOT NULL",
-        "CREATE TABLE ledger_charges (entry BIGINT NOT NULL, account TEXT NOT NULL, key TEXT NOT NULL,"
-        " cost TEXT NOT NULL, analyst TEXT NOT NULL, PRIMARY KEY (entry, key))",
-        "CREATE INDEX ledger_charges_by_key ON ledger_charges (account, key)",
-        "CREATE TABLE ledger_answers (entry BIGINT NOT NULL, account TEXT NOT NULL, key TEXT NOT NULL,"
+        "CREATE INDEX ledger_entries_saved ON ledger_entries (seq) WHERE kind = 'saved'",
+        "CREATE TABLE ledger_charges (entry BIGINT NOT NULL, account TEXT NOT NULL, key {key} NOT NULL,"
+        " cost TEXT NOT NULL, analyst TEXT NOT NULL, draw TEXT NOT NULL, PRIMARY KEY (entry, key))",
+        "CREATE INDEX ledger_charges_by_key ON ledger_charges (key, account)",
+        "CREATE TABLE ledger_answers (entry BIGINT NOT NULL, account TEXT NOT NULL, key {key} NOT NULL,"
         " cost TEXT NOT NULL, digest TEXT NOT NULL, answer {bytes} NOT NULL, PRIMARY KEY (account, key))",
         "CREATE INDEX ledger_answers_by_entry ON ledger_answers (entry)",
+        "CREATE TABLE ledger_states (account TEXT NOT NULL, name TEXT NOT NULL, entry BIGINT NOT NULL,"
+        " digest TEXT NOT NULL, content {bytes} NOT NULL, PRIMARY KEY (account, name))",
         "INSERT INTO ledger_meta VALUES ('format', '0')",
     ),
 ]

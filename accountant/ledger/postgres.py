@@ -43,7 +43,7 @@ class PostgresStore(Store):
         settings = _parse(url)
         port = f":{settings['port']}" if "port" in settings else ""
         self.label = f"postgresql://{settings.get('host', '')}{port}/{settings.get('dbname', '')}"
-        self.types = {"row_number": "BIGINT", "bytes": "BYTEA"}
+        self.types = {"row_number": "BIGINT", "bytes": "BYTEA", "key": 'TEXT COLLATE "C"'}
         self._reader = _Connection(settings, self.label, _READ)
         self._writer = _Connection(settings, self.label, _WRITE)
 

@@ -35,7 +35,7 @@ def _code(error: sqlite3.Error) -> int:
 class SqliteStore(Store):
     def __init__(self, path: str, *, create: bool) -> None:
         self.label = os.path.abspath(path)
-        self.types = {"row_number": "INTEGER", "bytes": "BLOB"}
+        self.types = {"row_number": "INTEGER", "bytes": "BLOB", "key": "TEXT"}
         if create:
             _create_private(self.label)
         # With a connection of its own, a read waits for one commit and not for a queue of them.

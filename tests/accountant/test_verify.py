@@ -24,7 +24,11 @@ EDITS = {  # entries: 1 create, 2 add, then charge, settle and outcome for each 
     "UPDATE ledger_accounts SET delta_spent = '-1' WHERE id = 'overall'": "the balance of 'overall'",
     "UPDATE ledger_accounts SET budget = '9 1/10 gaussian 1' WHERE id = 'overall'": "the budget 'overall'",
     "UPDATE ledger_accounts SET budget = 'much'": "an account or an analyst cannot be read",
-    "INSERT INTO ledger_accounts VALUES ('team:x', '1 1/10 gaussian 1', '0', '0')": "the budget 'team:x'",
+    "INSERT INTO ledger_accounts SELECT 'team:x', budget, '0', '0', tally FROM ledger_accounts LIMIT 1": (
+        "the budget 'team:x'"
+    ),
+    "UPDATE ledger_accounts SET tally = '[0, [0, 0, 0, 0], null]'": "the tally of releases of",
+    "UPDATE ledger_charges SET draw = 'first' WHERE key = 'b'": "entry 6 does not match the keys",
     "INSERT INTO ledger_analysts VALUES ('bob', 'analyst:alice', 1, 'null', '')": "the analyst 'bob'",
     "UPDATE ledger_analysts SET credential = 'mine'": "the analyst 'alice'",
     "UPDATE ledger_analysts SET tables = '[]'": "the analyst 'alice'",
@@ -33,8 +37,8 @@ EDITS = {  # entries: 1 create, 2 add, then charge, settle and outcome for each 
     "UPDATE ledger_answers SET answer = substr(answer, 2) WHERE key = 'c'": "entry 10 does not match",
     "DELETE FROM ledger_answers WHERE key = 'a'": "entry 4 does not match the stored answers",
     "UPDATE ledger_charges SET cost = 'gaussian:9' WHERE key = 'b'": "entry 6 does not match the keys",
-    "INSERT INTO ledger_charges VALUES (2, 'analyst:alice', 'z', '', 'alice')": "entry 2 does not match",
-    "INSERT INTO ledger_charges VALUES (-5, 'analyst:alice', 'z', '', 'alice')": "a stored answer or a",
+    "INSERT INTO ledger_charges VALUES (2, 'analyst:alice', 'z', '', 'alice', '')": "entry 2 does not match",
+    "INSERT INTO ledger_charges VALUES (-5, 'analyst:alice', 'z', '', 'alice', '')": "a stored answer or a",
 }
 TABLES = ["meta", "accounts", "analysts", "entries", "charges", "answers"]
 

@@ -1,0 +1,118 @@
+"""One charge, inside a write transaction: the filters, the log's entry and the new balances."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import NamedTuple
+
+from accountant.book import Page
+from accountant.budget import Budget
+from accountant.chain import CHARGE, CHARGED_TEXT, FIRST, JOINED, OWN, Draft, Request, timestamp
+from accountant.cost import Approximate, Cost, Pure, delta_of, encode
+from accountant.errors import BudgetExhausted
+from accountant.exact import approximately, round_up
+from accountant.exposure import UNBOUNDED, Exposure, total
+from accountant.records import Account, team_of
+from accountant.storing import require_same_cost
+
+
+class Bill(NamedTuple):
+    """What some releases take from an account."""
+
+    amount: Fraction
+    delta: Fraction
+    releases: int
+    exposure: Exposure
+
+    def logged(self) -> dict[str, object]:
+        return {"amount": str(self.amount), "delta": str(self.delta), "exposure": self.exposure.parts()}
+
+
+@dataclass(frozen=True)
+class Order:
+    """The releases of one statement."""
+
+    costs: Mapping[str, Sequence[Cost]]
+    exposures: Mapping[str, Exposure]
+    shared: Collection[str]
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        return {key: encode(costs) for key, costs in self.costs.items()}
+
+    def raw(self, keys: Collection[str]) -> list[Cost]:
+        return [cost for key in keys for cost in self.costs[key]]
+
+    def bill(self, budget: Budget, keys: Collection[str]) -> Bill:
+        raw, exposure = self.raw(keys), total(self.exposures.get(key, UNBOUNDED) for key in keys)
+        return Bill(budget.total(raw), round_up(delta_of(raw)), len(keys), exposure)
+
+
+def charge(
+    page: Page, analyst: str, own: Account, cap: Account, order: Order, request: Request
+) -> tuple[Account, int | None]:
+    """The analyst's account afterwards, and the entry; None if every key had been paid for."""
+    texts, budget = order.texts, own.budget
+    for key, text in page.by_key("ledger_answers", "key, cost", own.id, texts):
+        require_same_cost(key, text, texts[key])
+    paid = set(page.by_key("ledger_charges", "key, cost", own.id, texts))
+    due = {key: text for key, text in texts.items() if (key, text) not in paid}
+    if not due:
+        return own, None
+
+    # The cap must have room for shared draws too, or an answer would show that someone had asked before.
+    bill = order.bill(budget, due)
+    if not (own.admits(bill.amount, bill.delta) and cap.admits(bill.amount, bill.delta)):
+        raise _denial(own, bill.amount, bill.delta)
+    draws = _draws(page, {key: text for key, text in due.items() if key in order.shared})
+    body = request.logged(CHARGED_TEXT) | bill.logged()
+    body |= {
+        "account": own.id,
+        "costs": due,
+        "share": float(bill.amount / budget.capacity),
+        "epsilon": _own_epsilon(budget, order.raw(due), bill.amount),
+    }
+    cap_bill = bill
+    if draws:
+        body["draws"] = draws
+    if JOINED in draws.values():
+        cap_bill = order.bill(budget, [key for key in due if draws.get(key) != JOINED])
+        body["cap"] = cap_bill.logged()
+    entry = page.append(Draft(timestamp(), CHARGE, analyst, body))
+    rows = [(entry, own.id, key, text, analyst, draws.get(key, OWN)) for key, text in due.items()]
+    page.insert("ledger_charges", rows)
+    own = own.charged(*bill)
+    page.put_accounts(own, cap.charged(*cap_bill))
+    return own, entry
+
+
+def _draws(page: Page, shared: Mapping[str, str]) -> dict[str, str]:
+    begun = set(page.among("SELECT key, cost FROM ledger_charges WHERE draw = ? AND key", [FIRST], shared))
+    return {key: JOINED if (key, text) in begun else FIRST for key, text in shared.items()}
+
+
+def _own_epsilon(budget: Budget, costs: Sequence[Cost], amount: Fraction) -> float:
+    """The ε of one statement alone. For pure releases, their sum is one too, and often the smaller."""
+    bases = [cost.base if isinstance(cost, Approximate) else cost for cost in costs]
+    pure = [base.epsilon for base in bases if isinstance(base, Pure)]
+    by_rule = budget.epsilon_at(amount)
+    return min(by_rule, float(sum(pure))) if len(pure) == len(bases) else by_rule
+
+
+def _denial(own: Account, amount: Fraction, delta: Fraction) -> BudgetExhausted:
+    """Made from the analyst's own balance alone."""
+    price = 100 * approximately(amount / own.budget.capacity)
+    left = 100 * float(max(Fraction(0), 1 - own.share_spent))
+    left = 0 if left < 1e-9 else left  # what rounding down the noise's prices leaves over
+    whose = "your budget" if team_of(own.id) is None else "your team's budget"
+    figures = f"this query costs {price:.4g}% of {whose}, and {left:.4g}% is left"
+    if own.admits(amount, delta):
+        message = f"the overall privacy budget, which all analysts share, is exhausted: {figures}"
+        return BudgetExhausted(message, by_cap=True)
+    if own.admits(amount, Fraction(0)):
+        spare = float(own.budget.delta_keys - own.delta_spent)
+        figures = f"this query needs δ = {float(delta):.4g} to release keys, and {whose} has {spare:.4g} left"
+    return BudgetExhausted(f"privacy budget exhausted: {figures}")

@@ -1,0 +1,150 @@
+"""Margins for the population's values, from one budget's tally and a noisy count of the units.
+
+The chance of failure is divided once: a tenth for the count, and the rest evenly between the two routes, each
+of which gives half to the sampling error and half to the noise.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from accountant.errors import AccountantError
+from accountant.generalisation.routes import (
+    leakage_bound,
+    noise_shortfall,
+    posterior_drift,
+    sampling_error,
+    upper_quantile,
+)
+from accountant.generalisation.stability import mu_within
+from accountant.records import Account
+
+RUNGS = 16  # caps on μ, each √2 below the last
+COUNT_PART = 0.1
+_ROUTE_PART = (1 - COUNT_PART) / 4
+_COUNT_EVERY = 40
+
+
+class NoCertificate(AccountantError):
+    """Nothing useful can be said of the population. The message tells the analyst why."""
+
+
+class Cell(NamedTuple):
+    """A sum over units, released with rounded Gaussian noise. All in steps of the grid it was rounded to."""
+
+    value: float
+    sigma: float
+    spread: float  # the length of the range in which one unit's contribution lies, 0 included
+    siblings: int = 1  # the cells released under its key, itself included
+
+
+def unit_count_queries(queries: int) -> int:
+    """How many of a budget's default prices to pay, once, for the noisy count of the units."""
+    return -(-queries // _COUNT_EVERY)
+
+
+def drift_of(account: Account, confidence: float = 0.95) -> float:
+    """Route A's sampling error, as a share of a query's range. It does not depend on the number of units."""
+    first = account.tally.first_budget or account.budget
+    if account.spent > first.capacity or account.delta_spent > first.delta_keys:
+        return 1.0
+    spent, cap = mu_within(first.rule, account.spent), mu_within(first.rule, first.capacity)
+    rung = min(mu for step in range(RUNGS) if (mu := cap * 2 ** (-step / 2)) >= spent)
+    return posterior_drift(rung, _route_beta(confidence) / RUNGS, float(first.delta_keys))
+
+
+def leakage_error_of(account: Account, fewest: float, most: float, confidence: float = 0.95) -> float:
+    """Route B's sampling error, as a share of a query's range, for a number of units between these."""
+    exposure = account.tally.exposure
+    beta = _route_beta(confidence) * _nth_part(account, exposure.cells)
+    return min(1.0, sampling_error(leakage_bound(exposure, most, beta), fewest, beta))
+
+
+@dataclass(frozen=True, slots=True)
+class Certificate:
+    """Covers every Gaussian cell that the budget had paid for when it was made.
+
+    With probability `confidence`, every margin of every certificate of one budget and sample holds at once.
+    """
+
+    account: Account
+    confidence: float
+    units: float
+    fewest: float
+    most: float
+    drift: float  # route A
+    leakage_error: float  # route B
+
+    def total_margin(self, cell: Cell) -> float:
+        """Around a count or a sum, for its mean over all samples of this size from the population."""
+        margin = self._margin(cell)
+        if margin >= self.fewest * cell.spread:
+            raise self._too_wide()
+        return margin
+
+    def mean_interval(self, cell: Cell) -> tuple[float, float]:
+        """For the population's mean contribution of one unit: of a count, the share of the units."""
+        margin = self.total_margin(cell)
+        ends = [(cell.value + side * margin) / n for side in (-1, 1) for n in (self.fewest, self.most)]
+        return min(ends), max(ends)
+
+    def ratio_interval(self, top: Cell, bottom: Cell) -> tuple[float, float]:
+        """For the ratio of two population means, as an average is. The caller cuts it to what is possible."""
+        above, below = self.total_margin(top), self.total_margin(bottom)
+        if bottom.value <= below:
+            raise NoCertificate(
+                "the group is too small a part of the sample to be told from an empty one in the population"
+            )
+        ends = [(top.value + a) / (bottom.value + b) for a in (-above, above) for b in (-below, below)]
+        return min(ends), max(ends)
+
+    def _margin(self, cell: Cell) -> float:
+        beta, tally = _route_beta(self.confidence), self.account.tally
+        # Route A numbers the releases, not the cells: those of private keys are not known at the charge.
+        shortfall = noise_shortfall(beta * _nth_part(self.account, tally.releases) / cell.siblings)
+        quantile = upper_quantile(beta * _nth_part(self.account, tally.exposure.cells) / 2)
+        whole = self.most * cell.spread
+        by_stability = self.drift * whole + cell.sigma * shortfall
+        by_leakage = self.leakage_error * whole + cell.sigma * quantile
+        return min(by_stability, by_leakage) + 0.5
+
+    def _too_wide(self) -> NoCertificate:
+        if min(self.drift, self.leakage_error) < 0.5:
+            return NoCertificate("the noise is too large beside the number of units")
+        if self.account.tally.exposure.unbounded:
+            return NoCertificate(
+                "this budget has spent too much for the stability bound, and a release with no limit on its"
+                " outcomes, such as private GROUP BY keys, rules out the leakage bound"
+            )
+        return NoCertificate("this budget has released too much for a sample of this size")
+
+
+def certify(account: Account, units: float, sigma: float, confidence: float = 0.95) -> Certificate:
+    """`units` is a count of all the units, released with Gaussian noise of deviation `sigma`.
+
+    Use one such count for a budget and a sample, and an account that has paid for the cells to certify.
+    """
+    reach = sigma * upper_quantile(_beta(confidence) * COUNT_PART / 2) + 0.5
+    fewest, most = units - reach, units + reach
+    if not 1 <= fewest <= most < math.inf:
+        raise NoCertificate("there are too few units to count them through the noise")
+    errors = drift_of(account, confidence), leakage_error_of(account, fewest, most, confidence)
+    return Certificate(account, confidence, units, fewest, most, *errors)
+
+
+def _beta(confidence: float) -> float:
+    if not 0 < confidence < 1:
+        raise ValueError("the confidence must lie between 0 and 1")
+    return 1 - confidence
+
+
+def _route_beta(confidence: float) -> float:
+    return _beta(confidence) * _ROUTE_PART
+
+
+def _nth_part(account: Account, n: int) -> float:
+    """Falling parts that add up to 1: half favours the first few, and half as many as the budget expects."""
+    n, expected = max(1, n), (account.tally.first_budget or account.budget).queries
+    return (1 / (n * (n + 1)) + expected / ((expected + n - 1) * (expected + n))) / 2
