@@ -93,7 +93,9 @@ class QueryParser(OperandParser):
             while isinstance(query, exp.Subquery):  # PostgreSQL adds the clause to the query inside
                 query = query.this.pop()
             if query.args.get(key):
-                raise InvalidSql(f"multiple {key.upper()} clauses not allowed", position=self.previous.start + 1)
+                raise InvalidSql(
+                    f"multiple {key.upper()} clauses not allowed", position=self.previous.start + 1
+                )
             query = _select_all(query) if isinstance(query, exp.Values) else query
             query.set(key, clause)
         return query
@@ -253,7 +255,9 @@ class QueryParser(OperandParser):
 
     def ordering(self) -> exp.Order | None:
         token = self.current
-        return placed(exp.Order(expressions=self.listed(self._key)), token) if self.accept("order by") else None
+        return (
+            placed(exp.Order(expressions=self.listed(self._key)), token) if self.accept("order by") else None
+        )
 
     def _key(self) -> exp.Ordered:
         key = self.value()

@@ -1,0 +1,93 @@
+"""A tree's expressions as DuckDB SQL. No row can make one raise, and the text is linear in the tree."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from adapters.duckdb.scalars import casts, formats, numbers, text, times
+from adapters.duckdb.scalars.base import Name, Rule, function, let, render_type, render_value
+from adapters.tree import Call, Case, Column, Expr, Literal, Subquery
+from adapters.types import Interval, Kind, Type, Value
+
+__all__ = ["OPERATIONS", "SETTINGS", "for_fetch", "from_engine", "render_expr", "render_type"]
+
+SETTINGS = (
+    "SET GLOBAL TimeZone = 'UTC'",
+    "SET GLOBAL integer_division = true",
+    "SET GLOBAL ieee_floating_point_ops = false",
+)
+
+_SYMBOLS = {
+    "and": "AND", "or": "OR", "eq": "=", "ne": "<>", "lt": "<", "le": "<=", "gt": ">", "ge": ">=",
+    "not_distinct": "IS NOT DISTINCT FROM",
+}  # fmt: skip
+
+
+def _infix(call: Call, *operands: str) -> str:
+    return "(" + f" {_SYMBOLS[call.op]} ".join(operands) + ")"
+
+
+def _nullif(_: Call, value: str, other: str) -> str:
+    # DuckDB's own is a macro that writes the value twice.
+    return let(lambda x, y: f"CASE WHEN {x} = {y} THEN NULL ELSE {x} END", value, other)
+
+
+OPERATIONS: dict[str, Rule] = {
+    **dict.fromkeys(_SYMBOLS, _infix),
+    "not": lambda _, operand: f"(NOT {operand})",
+    "is_null": lambda _, operand: f"({operand} IS NULL)",
+    "in": lambda _, operand, *items: f"({operand} IN ({', '.join(items)}))" if items else "false",
+    "nullif": _nullif,
+    **{name: function(name) for name in ("coalesce", "least", "greatest")},
+    "cast": casts.cast,
+    **numbers.RULES,
+    **text.RULES,
+    **times.RULES,
+    **formats.RULES,
+}
+
+
+def render_expr(expr: Expr, subquery: Callable[[Subquery], str]) -> str:
+    """SQL that can stand as an operand without parentheses."""
+    match expr:
+        case Column():
+            return Name(f"c{expr.id}")
+        case Literal():
+            return render_value(expr.value, expr.type)
+        case Call() if expr.op in OPERATIONS:
+            on_times = expr.op in times.ARITHMETIC and not expr.args[0].type.is_number
+            rule = (times.ARITHMETIC if on_times else OPERATIONS)[expr.op]
+            return rule(expr, *[render_expr(arg, subquery) for arg in expr.args])
+        case Case():
+            arms = [f"WHEN {render_expr(c, subquery)} THEN {render_expr(r, subquery)}" for c, r in expr.arms]
+            otherwise = render_expr(expr.otherwise, subquery)
+            return f"CASE {' '.join(arms)} ELSE {otherwise} END" if arms else otherwise
+        case Subquery():
+            return f"({subquery(expr)})"
+    raise TypeError(f"{expr.op if isinstance(expr, Call) else type(expr).__name__} cannot run on an engine")
+
+
+def for_fetch(sql: str, type: Type) -> str:
+    """A result column in a form that `from_engine` reads without loss: Python's timedelta has no months."""
+    if type.element is not None and type.element.kind is Kind.INTERVAL:
+        return f"list_transform({sql}, lambda item: {for_fetch(Name('item'), type.element)})"
+    if type.kind is not Kind.INTERVAL:
+        return sql
+    parts = "[year({0}) * 12 + month({0}), day({0}), (hour({0}) * 60 + minute({0})) * 60000000 + microsecond({0})]"
+    return let(lambda span: f"CASE WHEN {span} IS NOT NULL THEN {parts.format(span)} END", sql)
+
+
+def from_engine(value: Any, type: Type) -> Value:
+    if value is None:
+        return None
+    if type.element is not None:
+        return tuple(from_engine(item, type.element) for item in value)
+    if isinstance(value, timedelta):
+        days = abs(value).days * (-1 if value.days < 0 else 1)
+        return Interval(0, days, (value - timedelta(days)) // timedelta(microseconds=1))
+    plain: Value = (
+        Interval(*value) if type.kind is Kind.INTERVAL and not isinstance(value, Interval) else value
+    )
+    return plain

@@ -1,0 +1,14 @@
+"""PostgreSQL's small languages: patterns, date formats, units and time zones.
+
+Engines check these only when a row reaches them, which would give that row away. So they must be
+constants, and are read here, in full, before anything runs.
+"""
+
+
+class BadNotation(ValueError):
+    """Wrong in PostgreSQL too, or, with the SQLSTATE 0A000, beyond what is supported."""
+
+    def __init__(self, message: str, sqlstate: str = "0A000", hint: str | None = None) -> None:
+        super().__init__(message)
+        self.sqlstate = sqlstate
+        self.hint = hint

@@ -1,0 +1,153 @@
+"""Functions of dates, timestamps and intervals. The session's time zone is always UTC."""
+
+from __future__ import annotations
+
+from sqlglot import exp
+
+from adapters import build, types
+from adapters.notation.units import UNITS
+from adapters.tree import Call, Expr, Literal, Parameter
+from adapters.types import BIGINT, DATE, DOUBLE, INTERVAL, TEXT, TIMESTAMP, TIMESTAMPTZ, Interval, Kind, Type
+from gateway.errors import Refused
+from gateway.sql.coerce import adopt, converted, is_implicit
+from gateway.sql.parse import check_args
+from gateway.sql.scalars.casts import cast
+from gateway.sql.scalars.rules import Form, Function, Scope, applied, call, either, fitting, operands, plain
+from gateway.sql.time_literals import parse_interval
+
+_NOW = Call(TIMESTAMPTZ, "now", ())
+_ANY_FIELD = types.decimal(24, 6)
+_FIELD_TYPES = {
+    "second": types.decimal(8, 6), "millisecond": types.decimal(8, 3), "microsecond": types.decimal(8, 0),
+}  # fmt: skip
+_MICROSECONDS = {"hour": 3_600_000_000, "minute": 60_000_000, "second": 1}
+
+
+def _timestamp_type(*args: Expr) -> Type:
+    """PostgreSQL takes a date as a timestamp with a zone, unless a plain timestamp stands beside it."""
+    found = {arg.type for arg in args}
+    return TIMESTAMP if TIMESTAMP in found and TIMESTAMPTZ not in found else TIMESTAMPTZ
+
+
+def _date_trunc(args: list[Expr], scope: Scope) -> Expr | None:
+    if len(args) == 3 and (found := fitting(args, [TEXT, TIMESTAMPTZ, TEXT], scope)):
+        unit, time, zone = found
+        if not isinstance(zone, Literal | Parameter):  # it stands twice in the result
+            raise Refused("the time zone of date_trunc must be a literal or a parameter")
+        local = call(TIMESTAMP, "date_trunc", unit, call(TIMESTAMP, "to_zone", time, zone))
+        return call(TIMESTAMPTZ, "from_zone", local, zone)
+    return plain("date_trunc", _timestamp_type(*args), TEXT, _timestamp_type(*args))(args, scope)
+
+
+def _field_type(field: Expr, source: Type) -> Type:
+    if not isinstance(field, Literal):
+        return _ANY_FIELD
+    name = str(field.value).lower()
+    if name == "epoch":
+        return {Kind.DATE: types.decimal(12, 0), Kind.TIMESTAMP: types.decimal(18, 6)}.get(
+            source.kind, _ANY_FIELD
+        )
+    return _FIELD_TYPES.get(UNITS.get(name, name), types.decimal(10 if source == INTERVAL else 4, 0))
+
+
+def _extract(args: list[Expr], scope: Scope) -> Expr | None:
+    if len(args) != 2 or not is_implicit(args[0].type, TEXT):
+        return None
+    field, time = adopt(args[0], TEXT, scope), args[1]
+    if not (time.type.is_time or time.type == INTERVAL):
+        return None
+    return call(_field_type(field, time.type), "extract", field, time)
+
+
+def _date_part(args: list[Expr], scope: Scope) -> Expr | None:
+    found = _extract([converted(arg, TIMESTAMP) if arg.type == DATE else arg for arg in args], scope)
+    return None if found is None else build.cast(found, DOUBLE)
+
+
+def _extract_form(node: exp.Extract, scope: Scope) -> Expr:
+    check_args(node, "this", "expression")
+    return applied("extract", _extract, [Literal(TEXT, node.this.name), scope.bind(node.expression)], scope)
+
+
+def _to_char(args: list[Expr], scope: Scope) -> Expr | None:
+    if len(args) == 2 and (args[0].type.is_number or args[0].type == INTERVAL):
+        hint = "Use round(x, 2)::text, lpad or extract."
+        raise Refused(f"to_char of {args[0].type} is not supported", hint=hint)
+    return plain("to_char", TEXT, _timestamp_type(*args), TEXT)(args, scope)
+
+
+_PARSE_TIME = plain("parse_time", TIMESTAMPTZ, TEXT, TEXT)
+
+
+def _to_date(args: list[Expr], scope: Scope) -> Expr | None:
+    found = _PARSE_TIME(args, scope)
+    return None if found is None else build.cast(found, DATE)
+
+
+def _age(args: list[Expr], scope: Scope) -> Expr | None:
+    type = _timestamp_type(*args)
+    today = [build.cast(_NOW, DATE)] if len(args) == 1 else []
+    return plain("age", INTERVAL, type, type)([*today, *args], scope)
+
+
+def _date_bin(args: list[Expr], scope: Scope) -> Expr | None:
+    type = _timestamp_type(*args)
+    return plain("date_bin", type, INTERVAL, type, type)(args, scope)
+
+
+def _timezone(args: list[Expr], scope: Scope) -> Expr | None:
+    if len(args) != 2 or (times := fitting(args[1:], [_timestamp_type(args[1])], scope)) is None:
+        return None
+    zone, (time,) = adopt(args[0], TEXT, scope), times
+    result = TIMESTAMP if time.type.zoned else TIMESTAMPTZ
+    if zone.type == INTERVAL:
+        return build.cast(build.apply("add" if time.type.zoned else "sub", time, zone), result)
+    return (
+        call(result, "to_zone" if time.type.zoned else "from_zone", time, zone) if zone.type == TEXT else None
+    )
+
+
+def _interval(node: exp.Interval, _: Scope) -> Expr:
+    """`INTERVAL '90' DAY`: the field names a bare number's unit, and drops all that is finer."""
+    check_args(node, "this", "unit")
+    unit = node.text("unit").lower() or "second"
+    value = parse_interval(node.this.this, unit)
+    months = int(value.months / 12) * 12 if unit == "year" else value.months
+    step = _MICROSECONDS.get(unit)
+    clock = abs(value.microseconds) // step * step * (-1 if value.microseconds < 0 else 1) if step else 0
+    return Literal(INTERVAL, Interval(months, 0 if unit in ("year", "month") else value.days, clock))
+
+
+def _clock(type: Type) -> Form:
+    def rule(node: exp.Expr, _: Scope) -> Expr:
+        check_args(node)
+        return build.cast(_NOW, type)
+
+    return rule
+
+
+FUNCTIONS: dict[str, Function] = {
+    **dict.fromkeys(("now", "transaction_timestamp", "statement_timestamp"), plain("now", TIMESTAMPTZ)),
+    "date": lambda args, scope: cast(args[0], DATE, scope) if len(args) == 1 else None,
+    "date_trunc": _date_trunc,
+    "date_part": _date_part,
+    "date_bin": _date_bin,
+    "age": _age,
+    "timezone": _timezone,
+    "to_char": _to_char,
+    "to_date": _to_date,
+    "to_timestamp": either(_PARSE_TIME, plain("from_epoch", TIMESTAMPTZ, DOUBLE)),
+    "make_date": plain("make_date", DATE, *[BIGINT] * 3),
+    "make_timestamp": plain("make_timestamp", TIMESTAMP, *[BIGINT] * 5, DOUBLE),
+    "make_interval": plain("make_interval", INTERVAL, *[BIGINT] * 6, DOUBLE, defaults=[build.integer(0)] * 7),
+}
+FORMS: dict[type[exp.Expr], Form] = {
+    exp.Interval: _interval,
+    exp.Extract: _extract_form,
+    exp.AtTimeZone: lambda node, scope: applied(
+        "timezone", _timezone, operands(node, scope, "zone", "this"), scope
+    ),
+    exp.CurrentDate: _clock(DATE),
+    exp.CurrentTimestamp: _clock(TIMESTAMPTZ),
+    exp.Localtimestamp: _clock(TIMESTAMP),
+}
