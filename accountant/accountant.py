@@ -23,7 +23,6 @@ from accountant.errors import (
     PolicyChanged,
     UnknownAnalyst,
 )
-from accountant.exact import round_up
 from accountant.exposure import Exposure
 from accountant.ledger import Location, connect
 from accountant.ledger.base import MIGRATIONS, Store
@@ -157,10 +156,16 @@ class Accountant:
             self._check_pins(page)
             return storing.answers_of(page, account, _checked(keys))
 
-    def stored_keys(self, account: str, prefix: str, limit: int = 1000) -> list[str]:
-        """The first keys, in order, that start with `prefix` and have an answer."""
+    def stored_under(
+        self, account: str, prefixes: Iterable[str], most: int = 256
+    ) -> dict[str, tuple[Cost, ...]]:
+        """The keys that have an answer and start with one of the prefixes, with their costs, oldest first.
+
+        Of each prefix, only the `most` keys that sort first are found.
+        """
         with self.book.read() as page:
-            return storing.keys_of(page, account, _checked([prefix])[0], limit)
+            self._check_pins(page)
+            return storing.costs_under(page, account, _checked(prefixes), most)
 
     def state(self, account: str, name: str) -> State:
         """What `settle` last stored under this name."""
@@ -186,18 +191,18 @@ class Accountant:
         request: Request,
         *,
         exposures: Mapping[str, Exposure] | None = None,
-        shared: Collection[str] = (),
+        shareable: Collection[str] = (),
     ) -> Receipt:
         """Pay for every key from the analyst's budget and from the cap, durably, or pay for none.
 
         A key names one release. It is free if this budget has paid the same cost for it before, so give out
         only what `settle` returns for it, never a second draw.
 
-        Every budget that pays the same cost for a key in `shared` gets the same draw, and the cap pays once.
+        Every budget that pays the same cost for a key in `shareable` gets one draw, and the cap pays once.
         A key without an exposure rules out the leakage bound for this budget; see `generalisation`.
         """
         _checked(costs)
-        order = charging.Order(costs, exposures or {}, frozenset(shared))
+        order = charging.Order(costs, exposures or {}, frozenset(shareable))
         try:
             with self._backlog.write() as page:
                 before, cap = self._standing(page, analyst)
@@ -239,7 +244,7 @@ class Accountant:
     ) -> None:
         """Log how a statement ended. This neither waits for the ledger nor fails with it.
 
-        `saved` is the price, in the rule's currency, of what stored answers gave it for nothing.
+        `saved` is the share of the budget that it would have paid for what stored answers gave it.
         """
         if outcome not in REPORTED:
             raise ValueError(f"the outcome must be one of {', '.join(REPORTED)}, not {outcome!r}")
@@ -249,7 +254,7 @@ class Accountant:
             "message": clip(message, FREE_TEXT),
         }
         if saved > 0:
-            self._backlog.save(_loggable(analyst), round_up(saved))
+            self._backlog.save(_loggable(analyst), saved)
         if receipt is None or receipt.entry is None:
             self._log_free(analyst, request, ending)
         else:

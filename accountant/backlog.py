@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 
-from accountant.book import Book, Page
+from accountant.book import Book, Page, decoding
 from accountant.chain import FREE, OMITTED, SAVED, Draft, timestamp
 from accountant.errors import LedgerError
+from accountant.exact import round_down, round_up
 
 FREE_PER_MINUTE = 120  # entries for one analyst and outcome, from one process
 MOST_WAITING = 10_000  # while the ledger is down
@@ -42,9 +43,9 @@ class Backlog:
                 self._drafts.append(draft)
             self._wake_writer()
 
-    def save(self, analyst: str, amount: Fraction) -> None:
+    def save(self, analyst: str, share: Fraction) -> None:
         with self._lock:
-            self._saved[analyst] += amount
+            self._saved[analyst] += round_up(share)
             self._wake_writer()
 
     @contextmanager
@@ -70,20 +71,19 @@ class Backlog:
 
     def flush(self) -> None:
         """Return once everything added so far is in the log."""
+        due = self._closing.is_set() or time.monotonic() >= self._next_count
+        capacities = self._capacities() if due and self._saved else {}
         with self._lock:
-            due = self._closing.is_set() or time.monotonic() >= self._next_count
-            if due and (self._omitted or self._saved):
+            if due and (self._omitted or capacities):
                 self._next_count = time.monotonic() + COUNT_SECONDS
                 self._drafts += [
                     Draft(timestamp(), OMITTED, analyst, {"outcome": outcome, "count": count})
                     for (analyst, outcome), count in self._omitted.items()
                 ]
-                self._drafts += [
-                    Draft(timestamp(), SAVED, analyst, {"amount": str(amount)})
-                    for analyst, amount in self._saved.items()
-                ]
                 self._omitted.clear()
-                self._saved.clear()
+                for analyst, capacity in capacities.items():
+                    if amount := round_down(self._saved.pop(analyst, 0) * capacity):
+                        self._drafts.append(Draft(timestamp(), SAVED, analyst, {"amount": str(amount)}))
             waiting = bool(self._drafts or self._in_flight)
         if waiting:
             with self.write():
@@ -99,6 +99,16 @@ class Backlog:
             self.flush()
         except LedgerError as error:
             log.warning("%d outcomes were not logged: %s (%s)", len(self._drafts), error, error.detail)
+
+    def _capacities(self) -> dict[str, Fraction]:
+        """Of the budgets that saved. The log holds amounts, since a grant changes what a share is worth."""
+        with self._lock:
+            found = dict.fromkeys(self._saved, Fraction(0))
+        with self._book.read() as page, decoding("an account"):
+            for name in found:
+                for analyst in page.analysts(name).values():
+                    found[name] = page.accounts(analyst.account)[analyst.account].budget.capacity
+        return found
 
     def _wake_writer(self) -> None:
         if self._writer is None and not self._closing.is_set():

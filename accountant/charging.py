@@ -37,7 +37,7 @@ class Order:
 
     costs: Mapping[str, Sequence[Cost]]
     exposures: Mapping[str, Exposure]
-    shared: Collection[str]
+    shareable: Collection[str]
 
     @cached_property
     def texts(self) -> dict[str, str]:
@@ -67,7 +67,7 @@ def charge(
     bill = order.bill(budget, due)
     if not (own.admits(bill.amount, bill.delta) and cap.admits(bill.amount, bill.delta)):
         raise _denial(own, bill.amount, bill.delta)
-    draws = _draws(page, {key: text for key, text in due.items() if key in order.shared})
+    draws = _draws(page, {key: text for key, text in due.items() if key in order.shareable})
     body = request.logged(CHARGED_TEXT) | bill.logged()
     body |= {
         "account": own.id,

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from accountant.book import Page
+from accountant.book import Page, decoding
 from accountant.chain import OWN, SETTLE, Draft, timestamp
+from accountant.cost import Cost, decode
 from accountant.errors import KeyConflict, LedgerError, StateConflict
 from accountant.records import digest
 
@@ -30,12 +31,16 @@ def answers_of(page: Page, account: str, keys: Iterable[str]) -> dict[str, bytes
     return {key: _intact(answer, expected) for key, answer, expected in rows}
 
 
-def keys_of(page: Page, account: str, prefix: str, limit: int) -> list[str]:
-    rows = page.sql.run(
-        "SELECT key FROM ledger_answers WHERE account = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?",
-        [account, prefix, prefix + _AFTER_EVERY_CHARACTER, limit],
-    )
-    return [key for (key,) in rows]
+def costs_under(page: Page, account: str, prefixes: Iterable[str], most: int) -> dict[str, tuple[Cost, ...]]:
+    rows = []
+    for prefix in set(prefixes):
+        rows += page.sql.run(
+            "SELECT entry, key, cost FROM ledger_answers"
+            " WHERE account = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?",
+            [account, prefix, prefix + _AFTER_EVERY_CHARACTER, most],
+        )
+    with decoding("a stored answer's cost"):
+        return {key: decode(text) for _, key, text in sorted(rows)}
 
 
 def state_of(page: Page, account: str, name: str) -> State:

@@ -14,6 +14,7 @@ from accountant.book import Book, decoding
 from accountant.budget import Budget, epsilon_of
 from accountant.chain import JOINED, SAVED
 from accountant.cost import Approximate, Cost, Gaussian, decode
+from accountant.errors import LedgerError
 from accountant.exact import approximately
 from accountant.records import CAP, Account, Analyst, Pins, decode_budget
 from accountant.rules import RULES, Rule
@@ -96,7 +97,10 @@ def summarise(book: Book) -> Summary:
                 spending.saved += saved[name]
             by_account[CAP].costs -= joined.costs
             by_account[CAP].saved += joined.amount(accounts[CAP].budget)
-        return Summary(accounts, analysts, by_account, by_analyst, pins, [_event(*row) for row in changes])
+        events = [_event(*row) for row in changes]
+    if CAP not in accounts or not events or events[0].entry != 1 or events[0].cap is None:
+        raise LedgerError("the ledger is corrupt", detail="its cap or its first entry is missing")
+    return Summary(accounts, analysts, by_account, by_analyst, pins, events)
 
 
 def _event(seq: int, time: str, text: str) -> PolicyEvent:

@@ -5,7 +5,7 @@ from accountant.generalisation.certificate import (
     Certificate,
     NoCertificate,
     certify,
-    unit_count_queries,
+    unit_count_share,
 )
 from accountant.generalisation.routes import (
     leakage_width,
@@ -46,5 +46,5 @@ __all__ = [
     "stability_of",
     "stability_width",
     "tightness_probability",
-    "unit_count_queries",
+    "unit_count_share",
 ]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import NamedTuple
 
 from accountant.errors import AccountantError
@@ -24,7 +25,7 @@ from accountant.records import Account
 RUNGS = 16  # caps on μ, each √2 below the last
 COUNT_PART = 0.1
 _ROUTE_PART = (1 - COUNT_PART) / 4
-_COUNT_EVERY = 40
+_COUNT_SHARE = Fraction(1, 20)
 
 
 class NoCertificate(AccountantError):
@@ -40,9 +41,14 @@ class Cell(NamedTuple):
     siblings: int = 1  # the cells released under its key, itself included
 
 
-def unit_count_queries(queries: int) -> int:
-    """How many of a budget's default prices to pay, once, for the noisy count of the units."""
-    return -(-queries // _COUNT_EVERY)
+def unit_count_share(queries: int) -> Fraction:
+    """The share of a budget of this many queries to pay, once, for the noisy count of the units."""
+    return max(Fraction(1, queries), _COUNT_SHARE)
+
+
+def queries_beside_count(wanted: int) -> int:
+    """The least `queries` of a budget that admits `wanted` queries and the count of the units."""
+    return max(wanted + 1, math.ceil(wanted / (1 - _COUNT_SHARE)))
 
 
 def drift_of(account: Account, confidence: float = 0.95) -> float:

@@ -12,7 +12,13 @@ from itertools import product
 from accountant import curves
 from accountant.budget import Budget
 from accountant.exposure import Exposure
-from accountant.generalisation.certificate import Cell, NoCertificate, certify, unit_count_queries
+from accountant.generalisation.certificate import (
+    Cell,
+    NoCertificate,
+    certify,
+    queries_beside_count,
+    unit_count_share,
+)
 from accountant.generalisation.routes import splitting_width, upper_quantile
 from accountant.generalisation.theorems import ConditionFailed, overfitting_bound
 from accountant.records import Account
@@ -73,13 +79,11 @@ class Planner:
         return plan is not None and plan.width <= width
 
     def _at(self, units: int, queries: int, epsilon: Fraction) -> Plan:
-        for_count = unit_count_queries(queries)
-        while for_count < unit_count_queries(queries + for_count):
-            for_count += 1
-        delta = Fraction(1, 10 ** max(6, len(str(units - 1)) + 2))  # far below one in the number of units
-        budget = Budget(epsilon, delta, queries=queries + for_count)
+        # δ is far below one in the number of units, and far below the chance that a margin fails.
+        digits = max(len(str(units - 1)) + 2, math.ceil(4.5 - math.log10(1 - self.confidence)))
+        budget = Budget(epsilon, Fraction(1, 10 ** max(6, digits)), queries=queries_beside_count(queries))
         sigma = math.sqrt(budget.queries / float(budget.capacity))
-        count_sigma = sigma / math.sqrt(for_count)
+        count_sigma = 1 / math.sqrt(budget.capacity * unit_count_share(budget.queries))
         exposure = Exposure.gaussian(queries, spread=1, sigma=sigma)
         exposure += Exposure.gaussian(1, spread=1, sigma=count_sigma)
         spent = Account("plan", budget).charged(budget.capacity, Fraction(0), queries + 1, exposure)

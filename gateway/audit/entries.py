@@ -18,6 +18,7 @@ FIELDS = (
     *("entry", "time", "analyst", "outcome", "share", "epsilon", "delta", "tables", "mechanism", "costs"),
     *("sql", "canonical", "notices", "message", "action", "by", "reason"),
 )
+_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -29,6 +30,13 @@ def as_record(item: HistoryItem) -> dict[str, object]:
         *(item.kind if item.outcome == "admin" else "", item.by, item.reason),
     )
     return dict(zip(FIELDS, values, strict=True))
+
+
+def visible(value: object) -> object:
+    """Write out the characters that would hide or reorder the text around them."""
+    if type(value) is not str:
+        return value
+    return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], value.replace("\r\n", "\n"))
 
 
 @lru_cache(maxsize=256)

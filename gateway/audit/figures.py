@@ -7,7 +7,10 @@ from fractions import Fraction
 from typing import Any
 
 from accountant import Budget, UnknownAnalyst
-from accountant.records import CAP, team_of
+from accountant.generalisation import ConditionFailed, stability_of
+from accountant.generalisation.certificate import drift_of, leakage_error_of
+from accountant.generalisation.theorems import average_transfer, least_units, overfitting_bound
+from accountant.records import CAP, Account, team_of
 from accountant.summary import Summary
 
 Figures = dict[str, Any]
@@ -20,12 +23,14 @@ class Line:
     figures: Figures
 
 
-def summary_figures(summary: Summary, analyst: str | None = None) -> Figures:
+def summary_figures(summary: Summary, analyst: str | None = None, units: int | None = None) -> Figures:
     """A member of a team has the team's budget; `own_share` and `paid_queries` are the member's part."""
     if analyst is not None and analyst not in summary.analysts:
         raise UnknownAnalyst(analyst)
     shown = [one for one in summary.analysts.values() if analyst in (None, one.name)]
-    budgets = {id: _budget_figures(summary, id) for id in sorted({CAP, *(one.account for one in shown)})}
+    budgets = {
+        id: _budget_figures(summary, id, units) for id in sorted({CAP, *(one.account for one in shown)})
+    }
     analysts = {}
     for one in shown:
         budget, spending = summary.accounts[one.account].budget, summary.by_analyst[one.name]
@@ -59,7 +64,7 @@ def lines(figures: Figures) -> list[Line]:
     return found + [Line("analyst", name, own) for name, own in analysts.items() if own["team"] is None]
 
 
-def _budget_figures(summary: Summary, id: str) -> Figures:
+def _budget_figures(summary: Summary, id: str, units: int | None) -> Figures:
     account = summary.accounts[id]
     return {
         "epsilon_total": float(account.budget.epsilon),
@@ -69,8 +74,44 @@ def _budget_figures(summary: Summary, id: str) -> Figures:
         "delta_total": float(account.budget.delta),
         "delta_spent_on_keys": float(account.delta_spent),
         "paid_queries": summary.by_account[id].statements,
+        "share_saved": float(summary.by_account[id].saved / account.budget.capacity),
         "epsilon_by_rule": summary.by_rule(id),
+        "stability": _stability_figures(account, units),
     }
+
+
+def _stability_figures(account: Account, units: int | None) -> Figures:
+    """Each bound is on the gap between a share in the sample and in the population, without the noise."""
+    found = stability_of(account)
+    try:
+        needed: int | None = least_units(found.epsilon, found.delta)
+        bound, failure = overfitting_bound(found.epsilon, found.delta, units or needed or 1)
+    except ConditionFailed:
+        needed, bound, failure = None, 1.0, 1.0
+    routes = [drift_of(account), 1.0 if units is None else leakage_error_of(account, units, units)]
+    return {
+        "max_kl_epsilon": found.epsilon,
+        "max_kl_delta": found.delta,
+        "max_kl_bound": _useful(bound),
+        "max_kl_failure": failure if bound < 1 else None,
+        "max_kl_least_rows": needed if bound < 1 else None,
+        "kl": found.kl,
+        "kl_bound": None if found.kl is None else _useful(average_transfer(min(1, found.kl), 0, 1)),
+        "tv": found.tv,
+        "tv_bound": _useful(average_transfer(found.tv, 0, 1)),
+        "overfit_95": _useful(min(routes)) if account.tally.releases else None,
+    }
+
+
+def _useful(bound: float) -> float | None:
+    return bound if bound < 1 else None
+
+
+def flat(figures: Figures) -> Figures:
+    """One budget's figures without nesting, for CSV."""
+    scalars = {name: value for name, value in figures.items() if type(value) is not dict}
+    rules = {f"epsilon_{rule}": epsilon for rule, epsilon in figures["epsilon_by_rule"].items()}
+    return {**scalars, **rules, **figures["stability"]}
 
 
 def _queries_left_under_cap(summary: Summary) -> int:
@@ -99,6 +140,11 @@ def percent(share: float) -> str:
 
 def number(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.4g}" if value < 10_000 else f"{value:,.0f}"
+
+
+def brief(value: float | None) -> str | None:
+    """Empty where a bound says nothing."""
+    return None if value is None else f"{value:.3g}"
 
 
 def guarantee_of(budget: Budget) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 import math
-import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from fractions import Fraction
@@ -20,14 +19,13 @@ from accountant.records import CAP
 from accountant.snapshot import Progress
 from accountant.summary import Summary, summarise
 from accountant.verify import Verification, verify
-from gateway.audit.entries import as_record, formatted
+from gateway.audit.entries import as_record, formatted, visible
 from gateway.audit.figures import Figures, guarantee_of, lines, number, percent, summary_figures
 
 COSTLIEST = 20
 CHANGES = 100
 _STEPS = 400  # points on a line, however long the log
 _LINES = 7  # budgets in the chart; more cannot be told apart
-_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +71,8 @@ def gather(accountant: Accountant, analyst: str | None = None, progress: Progres
             elapsed = (item.time - start) / (end - start) if end > start else 1
             step = max(step, min(_STEPS, math.ceil(elapsed * _STEPS)))  # machines' clocks may disagree
             for id in over_time.keys() & {CAP, item.account}:
-                totals[id] = over_time[id][step] = totals[id] + item.amount
+                totals[id] += item.cap_amount if id == CAP else item.amount
+                over_time[id][step] = totals[id]
         if analyst is not None and item.analyst not in (analyst, ""):
             continue
         if item.outcome == "admin":
@@ -105,7 +104,7 @@ def render(report: Report) -> str:
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=_visible,
+        finalize=visible,
         trim_blocks=True,
         lstrip_blocks=True,
     )
@@ -122,13 +121,6 @@ def render(report: Report) -> str:
         lines=lines(report.figures),
         chart=_chart(report),
     )
-
-
-def _visible(value: object) -> object:
-    """Write out the characters that would hide or reorder the text around them."""
-    if type(value) is not str:
-        return value
-    return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], value.replace("\r\n", "\n"))
 
 
 def _chart(report: Report) -> dict[str, object]:

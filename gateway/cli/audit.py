@@ -29,6 +29,16 @@ app = typer.Typer(help="See who spent what, and check the ledger.", no_args_is_h
 AnalystOption = Annotated[str | None, typer.Option("--analyst", metavar="NAME", help="Only this analyst.")]
 TABLE_ROWS = 100
 _TEXT_WIDTH = 90
+_STABILITY = {
+    "max_kl_epsilon": "max-KL epsilon",
+    "max_kl_delta": "delta",
+    "max_kl_bound": "bound",
+    "kl": "KL",
+    "kl_bound": "bound",
+    "tv": "TV",
+    "tv_bound": "bound",
+    "overfit_95": "overfit (95%)",
+}
 
 
 class ReportFormat(StrEnum):
@@ -40,36 +50,31 @@ class ReportFormat(StrEnum):
 
 @app.command()
 def summary(
-    analyst: AnalystOption = None, format: FormatOption = Format.TABLE, config: ConfigOption = None
+    analyst: AnalystOption = None,
+    rows: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=10**15, metavar="N", help="The number of people in the sample; tightens the overfit."
+        ),
+    ] = None,
+    format: FormatOption = Format.TABLE,
+    config: ConfigOption = None,
 ) -> None:
-    """Spending overall, by team and by analyst, and what each of the four rules would say of it."""
+    """Spending overall, by team and by analyst, what each rule would say of it, and its stability."""
     from accountant.summary import summarise
-    from gateway.audit.figures import lines, summary_figures
+    from gateway.audit.figures import flat, lines, summary_figures
     from gateway.ledger import disagreements
 
     with opened(config) as (policy, accountant):
-        figures = summary_figures(summarise(accountant.book), analyst)
+        figures = summary_figures(summarise(accountant.book), analyst, rows)
         unapplied = disagreements(accountant, policy)
     if format is Format.JSON:
         print_json(figures)
     elif format is Format.CSV:
-        fields = [name for name in figures["overall"] if name != "epsilon_by_rule"] + ["team", "own_share"]
+        fields = [*flat(figures["overall"]), "team", "own_share"]
         print_csv(
-            [
-                "scope",
-                "name",
-                *fields,
-                *(f"epsilon_{rule}" for rule in figures["overall"]["epsilon_by_rule"]),
-            ],
-            [
-                [
-                    line.scope,
-                    line.name,
-                    *map(line.figures.get, fields),
-                    *line.figures["epsilon_by_rule"].values(),
-                ]
-                for line in lines(figures)
-            ],
+            ["scope", "name", *fields],
+            [[line.scope, line.name, *map(flat(line.figures).get, fields)] for line in lines(figures)],
         )
         for caveat in figures["caveats"]:
             tell("note", caveat)
@@ -80,25 +85,34 @@ def summary(
 
 
 def _print_summary(figures: Figures) -> None:
-    from gateway.audit.figures import lines, number, percent
+    from gateway.audit.figures import brief, lines, number, percent
 
     budgets: list[list[object]] = []
-    rules = []
+    rules, stability = [], []
     for line in lines(figures):
         its = line.figures
         name = {"overall": "overall", "team": "team ", "member": "  ", "analyst": ""}[line.scope] + line.name
         name += "" if its.get("enabled", True) else " (disabled)"
         if line.scope == "member":
-            budgets.append([name, None, None, None, percent(its["own_share"]), its["paid_queries"], None])
+            budgets.append(
+                [name, None, None, None, percent(its["own_share"]), None, its["paid_queries"], None]
+            )
             continue
         totals = [number(its[field]) for field in ("epsilon_total", "delta_total", "epsilon_spent")]
-        budgets.append([name, *totals, percent(its["share_spent"]), its["paid_queries"], its["queries_left"]])
+        shares = percent(its["share_spent"]), percent(its["share_saved"])
+        budgets.append([name, *totals, *shares, its["paid_queries"], its["queries_left"]])
         rules.append([name, *map(number, its["epsilon_by_rule"].values())])
+        if its["paid_queries"]:
+            stability.append([name, *(brief(its["stability"][field]) for field in _STABILITY)])
     print_table(
-        ["budget", "epsilon", "delta", "epsilon spent", "share spent", "paid queries", "left"], budgets
+        ["budget", "epsilon", "delta", "epsilon spent", "share spent", "saved", "paid queries", "left"],
+        budgets,
     )
     print(f"\nThe epsilon of the same spending under each rule ({figures['rule']} is enforced):\n")
     print_table(["budget", *figures["overall"]["epsilon_by_rule"]], rules)
+    if stability:
+        print("\nThe same spending as stability, and how far that lets a share overfit the sample:\n")
+        print_table(["budget", *_STABILITY.values()], stability)
     for caveat in figures["caveats"]:
         print("\n" + textwrap.fill(plain(caveat), _TEXT_WIDTH))
 
@@ -169,7 +183,7 @@ def log(
 
 
 def _print_items(items: Iterable[HistoryItem], format: Format) -> None:
-    from gateway.audit.entries import FIELDS, as_record
+    from gateway.audit.entries import FIELDS, as_record, visible
 
     if format is Format.TABLE:
         headers = ["entry", "time (UTC)", "analyst", "outcome", "share", "epsilon", "statement"]
@@ -178,7 +192,10 @@ def _print_items(items: Iterable[HistoryItem], format: Format) -> None:
         records = (as_record(item).values() for item in items)
         print_csv(
             FIELDS,
-            ([" | ".join(cell) if isinstance(cell, list) else cell for cell in one] for one in records),
+            (
+                [visible(" | ".join(cell) if isinstance(cell, list) else cell) for cell in one]
+                for one in records
+            ),
         )
     else:  # an item at a time, since the log may not fit in memory
         print("[", end="")

@@ -16,6 +16,7 @@ from gateway.cli.check import check
 from gateway.cli.common import ConfigOption, report
 from gateway.cli.demo import demo
 from gateway.cli.output import tell
+from gateway.cli.plan import plan
 from gateway.cli.query import query
 from gateway.cli.serve import serve
 from gateway.errors import GatewayError
@@ -60,7 +61,7 @@ def _options(
     _use_config(context, config)
 
 
-for _command in (demo, check, serve, query):
+for _command in (demo, check, serve, query, plan):
     app.command()(_command)
 for _name, _group in {"user": user, "audit": audit, "policy": policy, "ledger": ledger}.items():
     app.add_typer(_group.app, name=_name, callback=_use_config)

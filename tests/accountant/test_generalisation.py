@@ -182,7 +182,7 @@ def test_ordinary_intervals_miss_an_overfitted_answer_and_certificates_do_not():
     assert all(abs(overfit(random, n, k, 0)[-1] / n - 0.5) > ordinary for _ in range(runs))
 
     plan = Planner().best(n, k + 1)
-    count_sigma = plan.sigma / math.sqrt(g.unit_count_queries(plan.budget.queries))
+    count_sigma = 1 / math.sqrt(plan.budget.capacity * g.unit_count_share(plan.budget.queries))
     account = after_counts(after_counts(Account("a", plan.budget), 1, count_sigma), k + 1, plan.sigma * 1.001)
     misses = 0
     for _ in range(runs):
@@ -197,7 +197,7 @@ def test_ordinary_intervals_miss_an_overfitted_answer_and_certificates_do_not():
 def test_the_plan_for_a_million_rows_beats_splitting_and_the_theorem():
     plan = Planner().best(10**6, 1000)
     assert g.stability_width(10**6, 1000, 3155, 0.05) < plan.width <= 0.04
-    assert plan.budget.queries - g.unit_count_queries(plan.budget.queries) == 1000
+    assert math.floor(plan.budget.queries * (1 - g.unit_count_share(plan.budget.queries))) == 1000
     assert width_by_splitting(10**6, 1000, 0.95) == pytest.approx(0.073, abs=5e-4)
     assert width_by_theorem(10**6, 1000, 0.95) == pytest.approx(0.112, abs=1e-3)
 
@@ -207,4 +207,6 @@ def test_the_planners_three_questions_agree():
     fewest, most = planner.fewest_units(50, 0.1), planner.most_queries(20_000, 0.1)
     assert fewest.width <= 0.1 < planner.best(fewest.units - 1, 50).width
     assert most.width <= 0.1 < planner.best(20_000, most.queries + 1).width
+    widths = [planner.best(20_000, queries).width for queries in range(1, 62)]
+    assert widths == sorted(widths)
     assert planner.best(100, 1000) is planner.most_queries(100, 0.01) is None

@@ -35,7 +35,7 @@ def others(accountant):
 
 
 def share(accountant, analyst, answer, costs=SMALL):
-    receipt = accountant.charge(analyst, {"k": costs}, QUERY, shared=["k"])
+    receipt = accountant.charge(analyst, {"k": costs}, QUERY, shareable=["k"])
     return accountant.settle(receipt, {"k": answer})["k"]
 
 
@@ -66,7 +66,7 @@ def test_a_draw_is_shared_only_at_the_same_cost_and_when_both_say_so(accountant)
 
 
 def test_a_retry_that_forgets_to_share_still_gets_the_one_draw(accountant):
-    accountant.charge("alice", {"k": SMALL}, QUERY, shared=["k"])
+    accountant.charge("alice", {"k": SMALL}, QUERY, shareable=["k"])
     assert share(accountant, "bob", b"bob") == b"bob"
     retry = accountant.charge("alice", {"k": SMALL}, QUERY)
     assert accountant.settle(retry, {"k": b"alice"}) == {"k": b"bob"}
@@ -87,7 +87,7 @@ def test_a_full_cap_denies_a_shared_draw_as_it_denies_a_fresh_one(accountant):
     denials = set()
     for key in ("k", "never asked"):
         with pytest.raises(BudgetExhausted, match="overall") as denial:
-            accountant.charge("bob", {key: SMALL}, QUERY, shared=[key])
+            accountant.charge("bob", {key: SMALL}, QUERY, shareable=[key])
         denials.add(str(denial.value))
     assert len(denials) == 1
 
@@ -107,10 +107,11 @@ def test_keys_are_found_by_their_start_taken_literally(accountant):
     keys = ["a", "a%/1", "a/", "a/Z", "a/b", "a/é", "a/😀", "a0", "A/b"]
     receipt = accountant.charge("alice", dict.fromkeys([*keys, "a/unanswered"], SMALL), QUERY)
     accountant.settle(receipt, dict.fromkeys(keys, b""))
-    assert accountant.stored_keys(ALICE, "a/") == ["a/", "a/Z", "a/b", "a/é", "a/😀"]
-    assert accountant.stored_keys(ALICE, "a/", limit=2) == ["a/", "a/Z"]
-    assert accountant.stored_keys(ALICE, "a%") == ["a%/1"]
-    assert accountant.stored_keys("analyst:bob", "") == []
+    buy(accountant, "alice", "a/A")
+    assert list(accountant.stored_under(ALICE, ["a/"])) == ["a/", "a/Z", "a/b", "a/é", "a/😀", "a/A"]
+    assert list(accountant.stored_under(ALICE, ["a/", "A"], most=2)) == ["A/b", "a/", "a/A"]
+    assert accountant.stored_under(ALICE, ["a%"]) == {"a%/1": tuple(SMALL)}
+    assert accountant.stored_under("analyst:bob", [""]) == {}
 
 
 def test_a_state_changes_with_its_answers_or_not_at_all(accountant, location, tmp_path):
@@ -143,13 +144,15 @@ def test_verify_finds_a_lost_or_altered_state(accountant, location, edit):
 
 def test_savings_add_up_even_past_the_logs_rate(accountant, location):
     for _ in range(300):
-        accountant.record("alice", QUERY, "replayed", saved=PRICE)
+        accountant.record("alice", QUERY, "replayed", saved=Fraction(1, 10))
+    accountant.record("nobody", QUERY, "replayed", saved=Fraction(1, 10))
     accountant.close()
     with Accountant.open(location) as auditor:
         summary = summarise(auditor.book)
         assert {item.outcome for item in auditor.history("alice")} == {"replayed"}
         assert verify(auditor.book).problem is None
-    assert [summary.by_account[id].saved for id in (ALICE, CAP, "analyst:bob")] == [300 * PRICE] * 2 + [0]
+    saved = [summary.by_account[id].saved / Budget(1, "1e-6").capacity for id in (ALICE, CAP, "analyst:bob")]
+    assert saved == pytest.approx([30, 30, 0])
 
 
 def test_the_tally_counts_each_paid_key_once_and_keeps_the_first_budget(accountant):

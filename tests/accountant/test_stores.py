@@ -151,3 +151,11 @@ def test_the_example_runs_out_of_budget_and_remembers_it(tmp_path):
     assert first.count("paid 33%") == second.count("paid 0%") == 3
     assert "privacy budget exhausted" in first
     assert first.replace("paid 33%", "paid 0%") == second
+
+
+def test_the_manuals_example_runs(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "accountant.md").read_text()
+    program = manual.split("```python\n")[1].split("```")[0]
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, timeout=60)
+    with Accountant.open(tmp_path / "ledger.db") as accountant:
+        assert [item.outcome for item in accountant.history("alice")] == ["answered"]
