@@ -1,4 +1,4 @@
-"""A charge on a short and on a long ledger, and the time and memory that verifying the long one takes.
+"""A charge and a certificate on a short and on a long ledger, and what auditing the long one takes.
 
     python benchmarks/ledger.py [--entries 1000000] [--postgres URL_OF_AN_EMPTY_DATABASE URL_OF_ANOTHER]
 
@@ -17,7 +17,8 @@ import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from accountant import Accountant, Budget, Request
+from accountant import Accountant, Budget, Exposure, Request
+from accountant.generalisation import Cell, certify
 from accountant.ledger import connect
 
 CAP = Budget(8, "1e-5")
@@ -50,19 +51,23 @@ class OneTransaction:
         """The transaction belongs to the caller."""
 
 
-def release(accountant, number):
-    """The seconds that the charge and the settling took."""
+def release(accountant, turn, number):
+    """The seconds that the charge, the settling and a certificate took."""
     sql = f"SELECT education, count(*), avg(hours_per_week) FROM census WHERE age > {number} GROUP BY 1"
     request = Request(sql, sql.lower() * 3, "gaussian", ("census",))
-    key, analyst = hashlib.sha256(sql.encode()).hexdigest(), ANALYSTS[number % len(ANALYSTS)]
+    key, analyst = hashlib.sha256(sql.encode()).hexdigest(), ANALYSTS[turn % len(ANALYSTS)]
     cost = BUDGET.gaussian_for(BUDGET.capacity / BUDGET.queries / (1 + number % 1000))
+    sigma = float(cost.mu_squared) ** -0.5
+    exposures = {key: Exposure.gaussian(16, spread=1, sigma=sigma)}
     start = time.perf_counter()
-    receipt = accountant.charge(analyst, {key: [cost]}, request)
+    receipt = accountant.charge(analyst, {key: [cost]}, request, exposures=exposures, shareable=[key])
     charged = time.perf_counter()
     accountant.settle(receipt, {key: bytes(200)})
     settled = time.perf_counter()
     accountant.record(analyst, request, "answered", receipt=receipt, notices=["95% margins: count ±83"])
-    return charged - start, settled - charged
+    recorded = time.perf_counter()
+    certify(receipt.standing.balance, 10**9, sigma).total_margin(Cell(10**8, sigma, 1, 16))
+    return charged - start, settled - charged, time.perf_counter() - recorded
 
 
 def fill(location, entries):
@@ -77,14 +82,14 @@ def fill(location, entries):
         Accountant(OneTransaction(store, sql)) as accountant,
     ):
         for number in range(entries // 3):
-            release(accountant, number)
+            release(accountant, number, number - (number % 10 == 9))  # every tenth shares the draw before it
 
 
 def compare_charges(locations, sizes):
     """The two ledgers take turns, so that the machine's other work slows both alike."""
     with Accountant.open(locations[0]) as short, Accountant.open(locations[1]) as long:
-        times = [[release(one, -number) for one in (short, long)] for number in range(1, ROUNDS + 1)]
-    for step, name in enumerate(("charge", "settle")):
+        times = [[release(one, number, -number) for one in (short, long)] for number in range(1, ROUNDS + 1)]
+    for step, name in enumerate(("charge", "settle", "certificate")):
         few, many = (1000 * statistics.median(pair[side][step] for pair in times) for side in (0, 1))
         print(
             f"{name}: {few:.2f} ms at {sizes[0]:,} entries, {many:.2f} ms at {sizes[1]:,} ({many / few:.2f}x)"
