@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import count
 
 from adapters.tree import FALSE, TRUE, Call, Case, Column, Expr, Filter, Literal, Project, Relation
-from adapters.types import BIGINT, BOOLEAN, DOUBLE, Type
+from adapters.types import BIGINT, BOOLEAN, DOUBLE, TEXT, Type
 
 _ids = count(1)
 
@@ -27,6 +27,10 @@ def double(value: float) -> Literal:
     return Literal(DOUBLE, float(value))
 
 
+def text(value: str) -> Literal:
+    return Literal(TEXT, value)
+
+
 def cast(expr: Expr, type: Type) -> Expr:
     return expr if expr.type == type else Call(type, "cast", (expr,))
 
@@ -34,6 +38,11 @@ def cast(expr: Expr, type: Type) -> Expr:
 def holds(op: str, *args: Expr) -> Call:
     """A comparison or another operation with a boolean result."""
     return Call(BOOLEAN, op, args)
+
+
+def number(op: str, *args: Expr) -> Call:
+    """An operation whose result is a double."""
+    return Call(DOUBLE, op, args)
 
 
 def apply(op: str, *args: Expr) -> Call:
@@ -72,10 +81,15 @@ def where(relation: Relation, *conditions: Expr) -> Relation:
     return relation if condition == TRUE else Filter(relation, condition)
 
 
+def same(*columns: Column) -> tuple[tuple[Column, Expr], ...]:
+    """Items or keys that pass these columns on unchanged."""
+    return tuple((column, column) for column in columns)
+
+
 def keep(relation: Relation, columns: Iterable[Column]) -> Project:
-    return Project(relation, tuple((column, column) for column in columns))
+    return Project(relation, same(*columns))
 
 
 def extend(relation: Relation, items: Iterable[tuple[Column, Expr]]) -> Project:
     """The relation's columns and some more."""
-    return Project(relation, (*((column, column) for column in relation.columns), *items))
+    return Project(relation, (*same(*relation.columns), *items))

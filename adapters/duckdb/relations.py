@@ -9,7 +9,7 @@ from itertools import count
 from typing import TypeVar
 
 from adapters import build
-from adapters.duckdb.expressions import render_expr, render_type
+from adapters.duckdb.expressions import for_fetch, render_expr, render_type
 from adapters.tree import (
     Aggregate,
     Call,
@@ -59,6 +59,9 @@ _FEW_ROWS = 8  # more than these parse faster as JSON
 def render(tree: Relation) -> str:
     renderer = _Renderer()
     body = renderer.query(tree)
+    fetched = [for_fetch(_name(column), column.type) for column in tree.columns]
+    if fetched != list(map(_name, tree.columns)):
+        body = f"SELECT {', '.join(fetched)} FROM ({body}) AS fetched"
     return f"WITH {', '.join(renderer.shared.values())} {body}" if renderer.shared else body
 
 

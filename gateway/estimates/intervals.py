@@ -1,0 +1,104 @@
+"""Noisy totals, and arithmetic on estimates that carries their intervals along. NaN stands for NULL."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gateway.mechanisms.stored import Floats
+
+Places = NDArray[np.int64]
+
+
+@dataclass(frozen=True, slots=True)
+class Noisy:
+    """One total for each cell."""
+
+    totals: Floats
+    variance: Floats
+    limit: float  # the most that one person adds to a cell
+    tail: Callable[[float], float]  # the deviations that the noise exceeds with a given probability
+
+    def merged(self, places: Places, cells: int) -> Noisy:
+        """The totals added up into other cells. A place of -1 leaves one out."""
+        totals, variance = (
+            np.bincount(places + 1, part, cells + 1)[1:] for part in (self.totals, self.variance)
+        )
+        return replace(self, totals=totals.astype(np.float64), variance=variance.astype(np.float64))
+
+    def reach(self, risk: float) -> Floats:
+        """How far the noise goes, either way, except with probability `risk`."""
+        return np.sqrt(self.variance) * self.tail(risk / 2)
+
+    def plus(self, other: Noisy, times: float) -> Noisy:
+        totals, variance = self.totals + times * other.totals, self.variance + times**2 * other.variance
+        return replace(self, totals=totals, variance=variance)
+
+    def interval(self, risk: float) -> Interval:
+        return Interval(self.totals, self.totals - self.reach(risk), self.totals + self.reach(risk))
+
+    def over(self, count: Noisy, risk: float) -> Interval:
+        """The ratio to a count, with the interval of Fieller (1954)."""
+        s, n, s_reach, n_reach = self.totals, count.totals, self.reach(risk), count.reach(risk)
+        room = n**2 - n_reach**2
+        spread = np.sqrt(s_reach**2 * room + n_reach**2 * s**2)
+        clear = n > n_reach
+        low, high = (np.where(clear, (s * n + side * spread) / room, side * np.inf) for side in (-1, 1))
+        # A count lost in its noise would blow the ratio up; this draws it towards zero instead.
+        return Interval(s / np.maximum(n, np.sqrt(count.variance)), low, high)
+
+
+def combined(draws: Sequence[Noisy]) -> Noisy:
+    """Independent draws of the same totals, each weighed by its precision."""
+    if len(draws) == 1:
+        return draws[0]
+    variance = 1 / sum((1 / draw.variance for draw in draws), np.zeros(1))
+    totals = sum((draw.totals / draw.variance for draw in draws), np.zeros(1)) * variance
+    return replace(draws[0], totals=totals, variance=variance)
+
+
+@dataclass(frozen=True, slots=True)
+class Interval:
+    value: Floats
+    low: Floats
+    high: Floats
+
+    @property
+    def margin(self) -> Floats:
+        margin: Floats = np.maximum(self.value - self.low, self.high - self.value)
+        return np.where(np.isnan(margin) & ~np.isnan(self.value), np.inf, margin)
+
+    def _each(self, change: Callable[[Floats], Floats]) -> Interval:
+        return Interval(change(self.value), change(self.low), change(self.high))
+
+    def shifted(self, by: float) -> Interval:
+        return self._each(lambda part: part + by)
+
+    def within(self, low: float, high: float) -> Interval:
+        return self._each(lambda part: np.clip(part, low, high))
+
+    def root(self) -> Interval:
+        return self._each(np.sqrt)
+
+    def unless(self, undefined: NDArray[np.bool_]) -> Interval:
+        return self._each(lambda part: np.where(undefined, np.nan, part))
+
+    def squared(self) -> Interval:
+        ends = self.low**2, self.high**2
+        low = np.where((self.low <= 0) & (self.high >= 0), 0, np.minimum(*ends))
+        return Interval(self.value**2, low, np.maximum(*ends))
+
+    def __sub__(self, other: Interval) -> Interval:
+        return Interval(self.value - other.value, self.low - other.high, self.high - other.low)
+
+    def __mul__(self, other: Interval) -> Interval:
+        corners = np.array([a * b for a in (self.low, self.high) for b in (other.low, other.high)])
+        corners[np.isnan(corners)] = 0  # zero times no bound
+        return Interval(self.value * other.value, corners.min(axis=0), corners.max(axis=0))
+
+    def __truediv__(self, other: Interval) -> Interval:
+        """Division by something that is not negative."""
+        return self * Interval(1 / other.value, 1 / other.high, 1 / np.maximum(other.low, 0.0))

@@ -1,0 +1,130 @@
+"""The rows of a grouping, from its stored answers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, compress, product
+from typing import Any, cast
+
+import numpy as np
+
+from adapters.types import Row
+from gateway.estimates.estimators import Answers, Estimate
+from gateway.estimates.intervals import Noisy, Places, combined
+from gateway.mechanisms.keys import sort_order
+from gateway.mechanisms.limits import Found, found_limit
+from gateway.mechanisms.noise import Noise
+from gateway.mechanisms.stored import rows_from_text, unpack
+from gateway.plan.model import GroupingSet, Measurement, Plan, Table
+from gateway.plan.reuse import Draw, Order
+from gateway.queries.objects import KeyQuery, LimitQuery, RankQuery, ValueQuery
+
+_DEVIATIONS_TO_SHOW = 5  # by which a NULL group must exceed one person's limit
+
+
+@dataclass(frozen=True, slots=True)
+class Measured:
+    """A measurement's answers, for the cells that its query asks for."""
+
+    axes: tuple[list[Row], ...]
+    totals: dict[ValueQuery, Noisy]
+    searches: dict[RankQuery, dict[str, Any]]
+    limits: dict[LimitQuery, Found]
+    threshold: float | None  # in people, if the keys had to pass one
+
+
+@dataclass(frozen=True, slots=True)
+class Tabulated:
+    rows: list[Row]
+    measured: list[Measured]
+
+
+def tabulate(table: Table, plan: Plan, order: Order, answers: Mapping[str, bytes], risk: float) -> Tabulated:
+    with np.errstate(all="ignore"):  # NaN stands for NULL, and an infinity for no bound
+        measured = {one: _measured(one, plan, order, answers) for one in table.measurements}
+        rows = [row for part in table.sets for row in _rows(part, measured[part.measurement], risk)]
+    return Tabulated(rows, list(measured.values()))
+
+
+def _measured(measurement: Measurement, plan: Plan, order: Order, answers: Mapping[str, bytes]) -> Measured:
+    measured = Measured(measurement.shown, {}, {}, {}, None)
+    for query, step in measurement.steps.items():
+        draws = order.draws[step]
+        if isinstance(query, KeyQuery):
+            stored = unpack(answers[draws[0].key])
+            keys = rows_from_text(stored["keys"], [key.type for key in measurement.keys])
+            measured = replace(measured, axes=(keys,), threshold=stored["threshold"])
+        elif isinstance(query, LimitQuery):
+            measured.limits[query] = found_limit(query, answers[draws[0].key])
+        else:
+            cells, noise = math.prod(map(len, measured.axes)), plan.prices[step].noise
+            drawn = [unpack(answers[draw.key]) for draw in draws]
+            parts = [_noisy(*pair, measurement, cells, noise) for pair in zip(drawn, draws, strict=True)]
+            measured.totals[query] = combined(parts)
+            if isinstance(query, RankQuery) and drawn[0]:
+                measured.searches[query] = _in_view(drawn[0], measurement)
+    return measured
+
+
+def _noisy(stored: dict[str, Any], draw: Draw, measurement: Measurement, cells: int, noise: Noise) -> Noisy:
+    if not stored:  # no limit was found
+        return Noisy(np.full(cells, np.nan), np.full(cells, np.nan), math.inf, noise.tail)
+    totals = stored["totals"]
+    noisy = Noisy(totals, np.full(len(totals), stored["deviation"] ** 2), stored["limit"], noise.tail)
+    return noisy if measurement.axes is None else noisy.merged(measurement.view.places(draw.layout), cells)
+
+
+def _in_view(search: dict[str, Any], measurement: Measurement) -> dict[str, Any]:
+    """A search's cells are those of the view, but their axes may come in another order."""
+    if measurement.axes is None:
+        return search
+    order = np.argsort(measurement.view.places(measurement.layout))
+    return {name: part[..., order] if isinstance(part, np.ndarray) else part for name, part in search.items()}
+
+
+def _rows(part: GroupingSet, measured: Measured, risk: float) -> Iterator[Row]:
+    keys, axes, totals = list(part.measurement.keys), measured.axes, measured.totals
+    if dropped := set(keys) - set(part.keys):
+        axes, places = _coarser(axes, [key not in dropped for key in keys])
+        keys = [key for key in keys if key not in dropped]
+        totals = {query: noisy.merged(places, math.prod(map(len, axes))) for query, noisy in totals.items()}
+    cells: list[Row] = axes[0] if len(axes) == 1 else [tuple(chain(*values)) for values in product(*axes)]
+    answers = Answers(len(cells), risk, totals, measured.searches)
+    estimates: list[Estimate] = [estimator.estimate(answers) for estimator in part.estimators]
+
+    values = dict(zip(keys, zip(*cells, strict=True), strict=False))
+    columns: list[Sequence[Any]] = [
+        values[key] if key in values else [None] * len(cells) for key in part.keys
+    ]
+    columns += [
+        *(one.values for one in estimates),
+        *(one.margins for one in estimates),
+        [part.number] * len(cells),
+    ]
+    rows = cast("Iterator[Row]", zip(*columns, strict=True))
+    if measured.threshold is not None:
+        return rows
+    shown = np.array([None not in cell for cell in cells], bool)
+    for noisy in totals.values():
+        shown |= np.abs(noisy.totals) > noisy.limit + _DEVIATIONS_TO_SHOW * np.sqrt(noisy.variance) + _dust(
+            noisy
+        )
+    return compress(rows, shown.tolist())
+
+
+def _dust(noisy: Noisy) -> float:
+    return noisy.limit * 1e-6  # what rounding to the grid may add to one person
+
+
+def _coarser(axes: tuple[list[Row], ...], kept: list[bool]) -> tuple[tuple[list[Row], ...], Places]:
+    """The axes with only the kept keys, and the place among their cells of each finer cell."""
+    places, coarser, start = np.zeros(1, np.int64), [], 0
+    for values in axes:
+        mine, start = kept[start : start + len(values[0])], start + len(values[0])
+        reduced = [tuple(compress(value, mine)) for value in values]
+        numbers = {value: number for number, value in enumerate(sorted(set(reduced), key=sort_order))}
+        places = (places[:, None] * len(numbers) + np.array([numbers[value] for value in reduced])).ravel()
+        coarser.append(list(numbers))
+    return tuple(coarser), places

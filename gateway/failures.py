@@ -1,0 +1,48 @@
+"""Turning what goes wrong into errors that an analyst may see. Details go to the owner's log alone."""
+
+from __future__ import annotations
+
+import logging
+
+from accountant import AnalystDisabled, BudgetExhausted, LedgerError, UnknownAnalyst
+from adapters.base import EngineError, Interrupted
+from gateway.errors import AccessRevoked, Cancelled, Denied, GatewayError, InternalError, Refused, TooComplex
+
+log = logging.getLogger("gateway")
+
+
+def for_analyst(error: Exception, *, charged: bool = False) -> GatewayError:
+    retry = "What was charged stays paid for: send the same statement again." if charged else None
+    match error:
+        case GatewayError():
+            return error
+        case BudgetExhausted():
+            hint = "Queries that you have already asked stay free. The data's owner decides on budgets."
+            return Denied(str(error), hint=hint)
+        case UnknownAnalyst() | AnalystDisabled():
+            return AccessRevoked(str(error))
+        case LedgerError():
+            log.error("%s: %s", error, error.detail)
+            return GatewayError(f"{error}, so nothing was released", hint=retry or "Try again later.")
+        case Interrupted():
+            reason = "statement timeout" if error.timed_out else "user request"
+            return Cancelled(f"canceling statement due to {reason}", hint=retry)
+        case EngineError() if not charged:
+            log.warning("the engine rejected a statement: %s", error)
+            return Refused("the database cannot run this statement", hint="The gateway's log has the reason.")
+        case EngineError():
+            log.error("the engine failed: %s", error)
+            return GatewayError("the database failed while running this statement", hint=retry)
+        case RecursionError():
+            return TooComplex("the statement is nested too deeply", hint="Split it up, or simplify it.")
+    log.error("internal error", exc_info=error)
+    return InternalError("internal error", hint="The gateway's log has the details.")
+
+
+def outcome_of(error: GatewayError) -> str | None:
+    """How the log names it; None for what the accountant logs itself, or cannot."""
+    if isinstance(error, Denied | AccessRevoked):
+        return None
+    if isinstance(error, Cancelled):
+        return "timed_out" if "timeout" in error.message else "cancelled"
+    return "refused" if isinstance(error, Refused) else "failed"

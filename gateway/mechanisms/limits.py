@@ -1,0 +1,95 @@
+"""Finding a limit on one person's contribution, from a noisy histogram of its size."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from gateway.core.votes import BINS, BINS_PER_DOUBLING, size_votes
+from gateway.mechanisms.noise import NOISES, Noise
+from gateway.mechanisms.reading import Reading
+from gateway.mechanisms.stored import Floats, pack, unpack
+from gateway.queries.objects import LimitQuery
+
+FALSE_ALARM = 1e-4  # the chance that noise alone passes for people
+_WINDOWS = (1, 2, 4, 8)  # people who are spread thinly show up only in several bins together
+_SLOWEST_DECAY = 0.85
+_MOST_HEADROOM = 2 * BINS_PER_DOUBLING
+_LARGEST_COUNT = 32 * BINS_PER_DOUBLING
+
+
+def release_sizes(reading: Reading, wanted: Sequence[tuple[LimitQuery, Noise]]) -> list[bytes]:
+    """Each person has one vote in each histogram, so each answer costs its own noise's `cost`."""
+    (norm,) = {noise.norm for _, noise in wanted}
+    amounts = [reading.amount(query.of) for query, _ in wanted]
+    exact = [[0] * len(BINS) for _ in wanted]
+    votes = reading.run(size_votes(reading.owned, reading.cells, amounts, norm))
+    for place, bin, owners in cast("list[tuple[int, int, int]]", votes):
+        exact[place][bin - BINS[0]] = owners
+    return [
+        pack(
+            {"deviation": noise.deviation(1), "noise": noise.name},
+            people=np.array(noise.perturb(counts, 1), np.float64),
+        )
+        for counts, (_, noise) in zip(exact, wanted, strict=True)
+    ]
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    limit: float | None  # None if too few people stood out from the noise, and nothing is declared
+    needed: float  # how many people of about one size would have
+
+
+def found_limit(query: LimitQuery, answer: bytes) -> Found:
+    stored = unpack(answer)
+    noise, deviation = NOISES[stored["noise"]], stored["deviation"]
+    declared = query.of.sensitivity(noise.norm)
+    first, last = (BINS[0], BINS[-1]) if query.of.kind == "sum" else (0, _LARGEST_COUNT)
+    people = stored["people"][first - BINS[0] : last - BINS[0] + 1].copy()
+    if declared is not None:  # everyone past the declared limit counts as being at it
+        end = min(max(math.ceil(BINS_PER_DOUBLING * math.log2(declared)) - first, 0), len(people) - 1)
+        people = people[: end + 1 + 2 * BINS_PER_DOUBLING]
+    needed = deviation * noise.tail(FALSE_ALARM / len(people) / len(_WINDOWS))
+    top = _top(people, needed)
+    if top is None:
+        nobody = needed < 0.5
+        return Found(declared or (_edge(first) if nobody else None), needed)
+    limit = _edge(first + top + (_headroom(people, top, deviation) if needed >= 0.5 else 0))
+    return Found(min(limit, declared or math.inf), needed)
+
+
+def _edge(bin: int) -> float:
+    return float(2 ** (bin / BINS_PER_DOUBLING) * (1 + 1e-8))
+
+
+def _top(people: Floats, needed: float) -> int | None:
+    """The last bin at or past which there certainly are people."""
+    sums = ((width, np.convolve(people, np.ones(width))[width - 1 :]) for width in _WINDOWS)
+    passing = [np.flatnonzero(total > max(needed * math.sqrt(width), 0.5)) for width, total in sums]
+    return max((int(found[-1]) for found in passing if found.size), default=None)
+
+
+def _headroom(people: Floats, top: int, deviation: float) -> int:
+    """The bins to add for a tail too thin to see, which is taken to go on thinning at its last rate.
+
+    Clipping is worth its bias once fewer people lie past the limit than the answer's noise, counted in
+    limits. That noise is about a third of the histogram's.
+    """
+
+    def level(start: int) -> float:
+        return float(max(people[max(start, 0) : max(start + 2, 0)].sum(), 0)) / 2
+
+    here = max(float(people[top]), level(top), deviation)
+    ahead = max(float(people[top + 1 : top + 2].sum()), level(top + 1))
+    decay = min((ahead + deviation) / here, _SLOWEST_DECAY)
+    if level(top - 3) > here:
+        decay = min(decay, (here / level(top - 3)) ** 0.4)
+    beyond = here * decay / (1 - decay)
+    if ahead < 2 * deviation and decay < 0.05:  # a cliff, not a tail
+        return 0
+    return min(max(math.ceil(math.log(deviation / 3 / beyond) / math.log(decay)), 0), _MOST_HEADROOM)

@@ -1,0 +1,26 @@
+"""What a mechanism is given to read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from adapters.tree import Column, Expr, Relation
+from adapters.types import Row
+from gateway.core.bounding import Amount
+from gateway.core.cells import Cells
+from gateway.core.ownership import OwnedRelation
+from gateway.queries.objects import StatisticalQuery
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """Only a release that has been paid for makes one. `run` gives exact, private numbers."""
+
+    owned: OwnedRelation
+    cells: Cells
+    columns: Mapping[Expr, Column]  # where the owned relation holds each query's value
+    run: Callable[[Relation], list[Row]]
+
+    def amount(self, query: StatisticalQuery) -> Amount:
+        return Amount(query.kind, self.columns[query.value])

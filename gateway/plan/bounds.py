@@ -1,0 +1,203 @@
+"""What the policy's bounds say of a relation's columns, and clamping values to that.
+
+Conditions and keys see raw values. Only what is aggregated is clamped.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from adapters import build
+from adapters.tree import (
+    Aggregate,
+    Call,
+    Case,
+    Column,
+    Expr,
+    Filter,
+    Fold,
+    Join,
+    Literal,
+    Node,
+    Project,
+    Relation,
+    Scan,
+    Series,
+    SetOperation,
+    Sort,
+    Subquery,
+    Window,
+)
+from adapters.types import Kind, Type, Value
+from adapters.walk import children, map_children, walk
+from gateway.core.values import clamp
+from gateway.policy.schema import ColumnSchema
+from gateway.queries.contribution import Contribution
+from gateway.sql.bind.folds import SPREADS
+from gateway.sql.ranges import Facts, Range, from_number, narrow, range_of, to_number
+
+_LARGEST_EXACT = 10**18  # a bound past this may not fit its type
+_ONE_OF_THE_VALUES = {"min", "max", "percentile_disc", "first_value", "last_value", "nth_value"}
+
+
+def is_ordered(type: Type) -> bool:
+    return type.is_number or type.is_time
+
+
+def declared_range(column: ColumnSchema) -> Range:
+    low, high = (
+        default if bound is None else to_number(bound, column.type)
+        for bound, default in ((column.low, -math.inf), (column.high, math.inf))
+    )
+    whole = column.type.kind in (Kind.INTEGER, Kind.DATE)
+    return Range(low, high, None if column.values is None else frozenset(column.values), True, whole)
+
+
+def clamped(expr: Expr, facts: Facts) -> Expr:
+    """The expression over clamped columns."""
+    if not (is_ordered(expr.type) or expr.type.kind is Kind.INTERVAL):
+        return expr
+    match expr:
+        case Column() | Subquery():
+            known = facts.get(expr, Range())
+            bounds = _bound(known.low, expr.type), _bound(known.high, expr.type)
+            return expr if bounds == (None, None) or known.empty else clamp(expr, *bounds)
+        case Case():
+            arms = tuple((condition, clamped(result, facts)) for condition, result in expr.arms)
+            return Case(expr.type, arms, clamped(expr.otherwise, facts))
+        case Call(op="nullif"):  # the value that it removes is often one outside the bounds
+            kept = build.cast(clamped(expr.args[0], facts), expr.type)
+            return Case(expr.type, ((build.holds("eq", *expr.args), build.null(expr.type)),), kept)
+    return map_children(expr, lambda child: clamped(child, facts))
+
+
+def _bound(number: float, type: Type) -> Value:
+    usable = math.isfinite(number) and (type.is_float or abs(number) < _LARGEST_EXACT)
+    return from_number(number, type) if usable and is_ordered(type) else None
+
+
+class Declared:
+    def __init__(self, contribution: Contribution) -> None:
+        self._contribution = contribution
+        self._lineage = contribution.lineage
+        self._known: dict[int, tuple[Relation, dict[Expr, Range]]] = {}
+
+    def facts(self, relation: Relation, *parts: Node) -> dict[Expr, Range]:
+        """The ranges of the relation's columns, and of the scalar subqueries in `parts`."""
+        if id(relation) not in self._known:
+            self._known[id(relation)] = relation, self._columns(relation)
+        found = (node for part in parts for node in walk(part, into=lambda n: not isinstance(n, Relation)))
+        scalars: dict[Expr, Range] = {
+            node: replace(self.facts(node.relation).get(node.relation.columns[0], Range()), nullable=True)
+            for node in found
+            if isinstance(node, Subquery) and node.form == "scalar"
+        }
+        return self._known[id(relation)][1] | scalars
+
+    def with_clamped_sums(self, node: Any) -> Any:
+        """The tree, with every sum, average and spread within one person's rows taken over clamped values."""
+        node = map_children(node, self.with_clamped_sums)
+        if not isinstance(node, Aggregate | Window) or not self._lineage.is_private(node):
+            return node
+        facts = self.facts(node.input, *_own_parts(node))
+
+        def change(fold: Fold) -> Fold:
+            if fold.function not in ("sum", "avg", *SPREADS):
+                return fold
+            return replace(fold, args=tuple(clamped(arg, facts) for arg in fold.args))
+
+        if isinstance(node, Window):
+            return replace(node, over=replace(node.over, call=change(node.over.call)))
+        return replace(node, folds=tuple((column, change(fold)) for column, fold in node.folds))
+
+    def _columns(self, node: Relation) -> dict[Expr, Range]:
+        match node:
+            case Scan():
+                table = self._lineage.schema[node.table]
+                owning = {table.unit, table.via and table.via.column}  # a row without one is dropped
+                return {
+                    column: replace(declared_range(table.column(name)), nullable=name not in owning)
+                    for column, name in node.fields
+                }
+            case Filter():
+                return narrowed(self.facts(node.input), node.condition)
+            case Sort():
+                return self.facts(node.input)
+            case Join():
+                left, right = self.facts(node.left), self.facts(node.right)
+                left = _optional(left) if node.kind == "full" else left
+                return left | (right if node.kind == "inner" else _optional(right))
+            case Project():
+                facts = self.facts(node.input, *_own_parts(node))
+                return {column: range_of(expr, facts) for column, expr in node.items}
+            case Aggregate():
+                facts = self.facts(node.input, *_own_parts(node))
+                ranges: dict[Expr, Range] = {column: range_of(expr, facts) for column, expr in node.keys}
+                return ranges | {
+                    c: self._fold(fold, node.input, facts, bool(node.keys)) for c, fold in node.folds
+                }
+            case Window():
+                facts = self.facts(node.input, node.over)
+                return self.facts(node.input) | {
+                    node.output: self._fold(node.over.call, node.input, facts, False)
+                }
+            case SetOperation():
+                parts = [[self.facts(part).get(c, Range()) for c in part.columns] for part in node.inputs]
+                return {column: _either(ranges) for column, *ranges in zip(node.outputs, *parts, strict=True)}
+            case Series():
+                ends = range_of(node.start, {}).join(range_of(node.stop, {}))
+                return {node.output: replace(ends, values=None)}
+        return {}
+
+    def _fold(self, fold: Fold, source: Relation, facts: Facts, never_empty: bool) -> Range:
+        most = self._contribution.rows(source) if self._lineage.is_private(source) else None
+        rows = math.inf if most is None else most
+        name = fold.function
+        if name == "count":
+            counts_all = not fold.where and not any(range_of(arg, facts).nullable for arg in fold.args)
+            return Range(int(never_empty and counts_all), rows, None, False, True)
+        if name in ("row_number", "rank", "dense_rank"):
+            return Range(1, rows, None, False, True)
+        if name in ("percent_rank", "cume_dist"):
+            return Range(0, 1)
+        value = range_of(fold.args[0], facts) if fold.args else Range()
+        if name == "ntile":
+            return Range(1, value.high, None, False, True)
+        if name in _ONE_OF_THE_VALUES:
+            return replace(value, nullable=True)
+        if name in ("lag", "lead"):
+            return replace(_either([value, *(range_of(arg, facts) for arg in fold.args[2:])]), nullable=True)
+        if value.empty:
+            return Range()
+        if name == "sum":
+            low, high = (
+                rows * end if side * end > 0 else end for side, end in ((-1, value.low), (1, value.high))
+            )
+            return Range(low, high, None, True, value.whole)
+        if name in SPREADS:
+            width = value.high - value.low
+            return Range(0, width if name.startswith("stddev") else width * width / 2)
+        return Range(value.low, value.high) if name in ("avg", "percentile_cont") else Range()
+
+
+def narrowed(facts: Facts, condition: Expr) -> dict[Expr, Range]:
+    """Declared ranges cut down by a condition on raw values. One that it would empty stays as it is."""
+    met = {expr: facts.get(expr, Range()).meet(allowed) for expr, allowed in narrow({}, condition).items()}
+    return {**facts, **{expr: known for expr, known in met.items() if not known.empty}}
+
+
+def _own_parts(node: Relation) -> list[Node]:
+    return [child for child in children(node) if not isinstance(child, Relation | Column | Literal)]
+
+
+def _optional(facts: Facts) -> dict[Expr, Range]:
+    return {expr: replace(known, nullable=True) for expr, known in facts.items()}
+
+
+def _either(ranges: list[Range]) -> Range:
+    joined = ranges[0]
+    for other in ranges[1:]:
+        joined = joined.join(other)
+    return joined

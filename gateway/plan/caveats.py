@@ -1,0 +1,60 @@
+"""What an analyst must be told to read an answer rightly. Under `gateway.strict` it is refused instead."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from adapters.tree import Expr, Fold
+from gateway.errors import Refused
+from gateway.estimates.estimators import Anybody, Estimator, Quantile
+from gateway.plan.labels import label
+from gateway.result import Notice
+
+
+class Caveats:
+    def __init__(self, strict: bool) -> None:
+        self._strict = strict
+        self._notices: dict[Notice, None] = {}
+
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        return tuple(self._notices)
+
+    def add(self, message: str, hint: str, position: int | None = None, *, shown: bool = True) -> None:
+        if self._strict:
+            hint = f"{hint} Or allow it with SET gateway.strict = off."
+            raise Refused(f"gateway.strict is on, and {message}", hint=hint, position=position)
+        if shown:
+            self._notices[Notice(message, hint)] = None
+
+    def gives_bound(self, fold: Fold) -> None:
+        message = f"{label(fold)} gives the column's declared bound, not a value from the data"
+        self.add(message, _PERCENTILE_HINT, fold.position)
+
+    def about(self, fold: Fold, estimator: Estimator) -> None:
+        if isinstance(estimator, Quantile) and estimator.level.fraction in (0, 1):
+            message = f"{label(fold)} is a private quantile near that end, not the extreme itself"
+            self.add(message, _PERCENTILE_HINT, fold.position)
+        elif isinstance(estimator, Anybody):
+            message = f"{label(fold)} overlooks exceptions that are too few to stand out from the noise"
+            self.add(message, "count(*) FILTER (WHERE …) gives their number, with a margin.", fold.position)
+
+    def hides_rare_keys(self, keys: Sequence[Expr]) -> None:
+        """The notice itself comes with the answer, which knows the threshold."""
+        message = f"grouping by {', '.join(map(label, keys))} leaves out the groups that few people are in"
+        self.add(message, DECLARE_KEYS_HINT, shown=False)
+
+    def lists_domain(self, keys: Sequence[Expr]) -> None:
+        message = f"these are the values that {', '.join(map(label, keys))} can take, whether or not anybody has them"
+        self._notices[Notice(message, "Add count(*) to see how many do.")] = None
+
+    def probe(self) -> None:
+        message = "LIMIT 1 on private rows is taken as a request for the columns, and gives no rows"
+        self.add(message, "Use LIMIT 0 to see the columns, and aggregates to see the data.")
+
+
+DECLARE_KEYS_HINT = (
+    "To get every group, list the keys with WHERE … IN (…), join a public table of them, "
+    "or have the owner declare the column's values or bounds."
+)
+_PERCENTILE_HINT = "Ask for percentile_cont(0.99) WITHIN GROUP (ORDER BY …), or another level."

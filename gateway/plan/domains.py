@@ -1,0 +1,268 @@
+"""Listing the values that group keys can take, from the policy, the query and public tables alone.
+
+A key is taken apart into atoms whose values are known. The workbench then computes the key for every
+combination of them that the WHERE clause allows. A value missed here only sends its rows to the NULL group.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import cast
+
+from adapters import build
+from adapters.tree import (
+    ONE_ROW,
+    TRUE,
+    Aggregate,
+    Call,
+    Case,
+    Column,
+    Data,
+    Expr,
+    Fold,
+    Join,
+    Literal,
+    Project,
+    Relation,
+    Rows,
+    Series,
+    SetOperation,
+    Sort,
+    Subquery,
+)
+from adapters.types import BIGINT, INTERVAL, TIMESTAMP, Interval, Kind, Row, Value
+from adapters.walk import free_columns, substitute
+from gateway.core.cells import MAX_CELLS
+from gateway.core.values import canonical
+from gateway.mechanisms.keys import sort_order
+from gateway.plan.bounds import is_ordered
+from gateway.queries.lineage import Lineage, equalities
+from gateway.queries.meaning import Classes
+from gateway.queries.normal import Flat
+from gateway.queries.relation import is_staged
+from gateway.sql.ranges import Facts, Range, from_number, narrow, range_of, time_grain
+
+MAX_COMBINATIONS = 2_000_000
+_CHEAP = 5_000  # combinations; up to this many, the more exact of two ways is taken
+_DAY = 86_400_000_000
+_GRAINS = {  # a step, and its least length
+    "year": (Interval(months=12), 365 * _DAY),
+    "quarter": (Interval(months=3), 89 * _DAY),
+    "month": (Interval(months=1), 28 * _DAY),
+    "week": (Interval(days=7), 7 * _DAY),
+    "day": (Interval(days=1), _DAY),
+    "hour": (Interval(microseconds=3_600_000_000), 3_600_000_000),
+    "minute": (Interval(microseconds=60_000_000), 60_000_000),
+    "second": (Interval(microseconds=1_000_000), 1_000_000),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Domain:
+    """The values that some keys can take together, in order. The last is all NULL, and takes in all others."""
+
+    keys: tuple[Expr, ...]
+    values: list[Row]
+
+
+@dataclass(frozen=True, slots=True)
+class _Atom:
+    expr: Expr
+    size: float
+    known: Range = Range()  # noqa: RUF009
+    grain: str | None = None  # for a time: only the start of each such period is listed
+    group: Hashable = None  # for a public column: the tables that it is joined with
+
+
+def in_order(rows: Iterable[Row], width: int) -> list[Row]:
+    nothing = (None,) * width
+    return [*sorted((row for row in rows if row != nothing), key=sort_order), nothing]
+
+
+class Domains:
+    def __init__(
+        self, flat: Flat, declared: Facts, lineage: Lineage, public_rows: Callable[[Relation], list[Row]]
+    ) -> None:
+        self._run = public_rows
+        self._conditions = [c for c in flat.conditions if not lineage.reads_private(c) and not is_staged(c)]
+        allowed = narrow({}, build.all_of(flat.conditions))
+        self._facts = {
+            **declared,
+            **{e: declared.get(e, Range()).meet(known) for e, known in allowed.items()},
+        }
+        self._equal = Classes(pairs := equalities(flat.conditions, ("eq", "not_distinct")))
+        self._equated = list(dict.fromkeys(e for pair in pairs for e in pair if isinstance(e, Column)))
+        self._optional = {id(leaf) for leaf in flat.optional}
+        leaves = [*flat.leaves, *flat.optional]
+        self._public = [
+            r for r in leaves if not (lineage.reads_private(r) or is_staged(r) or free_columns(r))
+        ]
+        self._home = {column: id(leaf) for leaf in self._public for column in leaf.columns}
+        self._joined = Classes()
+        for used in map(free_columns, self._conditions):
+            homes = {self._home.get(column) for column in used}
+            if None not in homes and not homes & self._optional:
+                for home in homes:
+                    self._joined.merge(home, min(cast("set[int]", homes)))
+
+    def of(self, keys: Sequence[Expr]) -> list[Domain] | None:
+        """Independent domains that cover the keys; None if a key has none, or they have too many cells."""
+        stand_ins = {c: self._stand_in(c) for key in keys for c in free_columns(key)}
+        restated = {key: substitute(key, stand_ins) for key in keys}
+        atoms = {key: self._atoms(expr) for key, expr in restated.items()}
+        if any(found is None for found in atoms.values()):
+            return None
+        related = Classes(
+            (key, link) for key in keys for atom in atoms[key] or () for link in self._links(atom)
+        )
+        domains, cells = [], 1
+        for root in dict.fromkeys(map(related.find, keys)):
+            together = tuple(key for key in keys if related.find(key) == root)
+            parts = [atom for key in together for atom in atoms[key] or ()]
+            values = self._values([restated[key] for key in together], parts, stand_ins)
+            if values is None or (cells := cells * len(values)) > MAX_CELLS:
+                return None
+            domains.append(Domain(together, values))
+        return domains
+
+    @staticmethod
+    def _links(atom: _Atom) -> list[Hashable]:
+        return [("atom", atom.expr), ("tables", atom.group) if atom.group else ("atom", atom.expr)]
+
+    def _stand_in(self, column: Column) -> Column:
+        """Among the columns that WHERE makes equal to this one, that with the shortest list."""
+        equal = [c for c in self._equated if self._equal.find(c) == self._equal.find(column)]
+        sizes = {c: _size(self._atoms(c)) for c in (column, *equal) if c.type == column.type}
+        return min(sizes, key=lambda c: (math.isinf(sizes[c]), c not in self._home, sizes[c]))
+
+    def _atoms(self, expr: Expr) -> list[_Atom] | None:
+        if isinstance(expr, Literal):
+            return []
+        if isinstance(expr, Column) and expr in self._home:
+            return [_Atom(expr, 1, group=self._joined.find(self._home[expr]))]
+        known = range_of(expr, self._facts)
+        own = _listed(expr, known)
+        if isinstance(expr, Column | Subquery):
+            return own
+        inner = self._by_grain(expr) or self._by_parts(expr)
+        if isinstance(expr, Case) and known.values is not None and not self._is_public(expr):
+            return own  # its arms, whatever the conditions read
+        return inner if own is None or _size(inner) <= max(_CHEAP, _size(own)) else own
+
+    def _is_public(self, expr: Expr) -> bool:
+        return free_columns(expr) <= self._home.keys()
+
+    def _by_parts(self, expr: Expr) -> list[_Atom] | None:
+        parts = expr.args if isinstance(expr, Call) else ()
+        if isinstance(expr, Case):
+            parts = (*(part for arm in expr.arms for part in arm), expr.otherwise)
+        found = [self._atoms(part) for part in parts]
+        return None if None in found else _merged(atom for atoms in found for atom in atoms or ())
+
+    def _by_grain(self, expr: Expr) -> list[_Atom] | None:
+        if (found := time_grain(expr)) is None or self._is_public(expr):
+            return None
+        operand, grain = found
+        known = range_of(operand, self._facts)
+        inner = self._atoms(operand)
+        if known.values is not None or not known.bounded:
+            return inner
+        is_date = operand.type.kind is Kind.DATE
+        grain = "day" if is_date and _GRAINS[grain][1] < _DAY else grain
+        size = (known.high - known.low) * (_DAY if is_date else 1) / _GRAINS[grain][1] + 2
+        return inner if _size(inner) <= max(_CHEAP, size) else [_Atom(operand, size, known, grain)]
+
+    def _values(
+        self, keys: list[Expr], parts: list[_Atom], stand_ins: dict[Column, Column]
+    ) -> list[Row] | None:
+        atoms = _merged(parts)
+        if _size(atoms) > MAX_COMBINATIONS:
+            return None
+        listed = {a.expr: build.new_column(a.expr.type) for a in atoms if a.group is None}
+        groups = list(dict.fromkeys(atom.group for atom in atoms if atom.group is not None))
+        sources = [_source(atom, listed[atom.expr]) for atom in atoms if atom.group is None]
+        sources += [self._public_source(group, atoms) for group in groups]
+        exact = {atom.expr: listed[atom.expr] for atom in atoms if atom.group is None and not atom.grain}
+        usable = {*exact.values(), *(cast(Column, atom.expr) for atom in atoms if atom.group)}
+        tests = [substitute(substitute(condition, stand_ins), exact) for condition in self._conditions]
+        tests = [test for test in tests if (used := free_columns(test)) and used <= usable]
+        if not tests and len(atoms) == 1 and keys == [atoms[0].expr] and atoms[0].known.values is not None:
+            return in_order(((value,) for value in atoms[0].known.values), 1)
+        if len(sources) > 1 and groups and math.prod(map(self._count, sources)) > MAX_COMBINATIONS:
+            return None
+        items = tuple((build.new_column(key.type), canonical(substitute(key, listed))) for key in keys)
+        unique = Aggregate(build.where(_crossed(sources), *tests), items, ())
+        rows = self._run(Sort(unique, (), build.integer(MAX_CELLS + 1)))
+        return None if len(rows) > MAX_CELLS else in_order(rows, len(keys))
+
+    def _count(self, source: Relation) -> int:
+        ((count,),) = self._run(Aggregate(source, (), ((build.new_column(BIGINT), Fold("count")),)))
+        return cast(int, count)
+
+    def _public_source(self, group: Hashable, atoms: list[_Atom]) -> Relation:
+        leaves = [leaf for leaf in self._public if self._joined.find(id(leaf)) == group]
+        columns = {column for leaf in leaves for column in leaf.columns}
+        tests = (test for test in self._conditions if (used := free_columns(test)) and used <= columns)
+        wanted = [cast(Column, atom.expr) for atom in atoms if atom.group == group]
+        rows: Relation = Aggregate(build.where(_crossed(leaves), *tests), build.same(*wanted), ())
+        return _with_nulls(rows) if id(leaves[0]) in self._optional else rows
+
+
+def _listed(expr: Expr, known: Range) -> list[_Atom] | None:
+    if known.values is None and expr.type.kind is Kind.BOOLEAN:
+        known = replace(known, values=frozenset((False, True)))
+    if known.empty:
+        known = replace(known, values=frozenset())
+    if known.values is not None:
+        return [_Atom(expr, len(known.values) + 1, known)]
+    if known.whole and known.bounded and is_ordered(expr.type) and max(-known.low, known.high) < 2**62:
+        return [_Atom(expr, known.high - known.low + 2, known)]
+    return None
+
+
+def _merged(atoms: Iterable[_Atom]) -> list[_Atom]:
+    """Each expression once, at a grain that serves all its uses."""
+    merged: dict[Expr, _Atom] = {}
+    for atom in atoms:
+        other = merged.setdefault(atom.expr, atom)
+        if other.grain != atom.grain:
+            finer = max(atom, other, key=lambda one: (one.grain is None, one.size))
+            straddles = finer.grain == "week"  # a week can lie in two months
+            merged[atom.expr] = replace(finer, grain="day", size=finer.size * 7) if straddles else finer
+    return list(merged.values())
+
+
+def _size(atoms: list[_Atom] | None) -> float:
+    return math.inf if atoms is None else math.prod(float(atom.size) for atom in atoms)
+
+
+def _crossed(sources: Sequence[Relation]) -> Relation:
+    return reduce(lambda left, right: Join("inner", left, right, TRUE), sources) if sources else ONE_ROW
+
+
+def _with_nulls(rows: Relation) -> Relation:
+    nulls = Rows(rows.columns, Data([(None,) * len(rows.columns)]))
+    return SetOperation("union", (rows, nulls), rows.columns)
+
+
+def _source(atom: _Atom, column: Column) -> Relation:
+    known, type = atom.known, column.type
+    if known.empty or (known.values is not None and not atom.grain):
+        values: list[Value] = [*(known.values or ()), *[None] * known.nullable]
+        return Rows((column,), Data([(value,) for value in values]))
+    if type.is_time:
+        first, last = (
+            build.cast(Literal(type, from_number(end, type)), TIMESTAMP) for end in (known.low, known.high)
+        )
+        first = Call(TIMESTAMP, "date_trunc", (build.text(atom.grain or "day"), first))
+        series = Series(
+            build.new_column(TIMESTAMP), first, last, Literal(INTERVAL, _GRAINS[atom.grain or "day"][0])
+        )
+    else:
+        ends = (build.integer(math.ceil(known.low)), build.integer(math.floor(known.high)), build.integer(1))
+        series = Series(build.new_column(BIGINT), *ends)
+    rows = Project(series, ((column, build.cast(series.output, type)),))
+    return _with_nulls(rows) if known.nullable else rows

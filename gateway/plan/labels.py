@@ -1,0 +1,34 @@
+"""Short names for expressions, for notices and EXPLAIN."""
+
+from __future__ import annotations
+
+from adapters.tree import Call, Case, Column, Expr, Fold, Literal
+
+_INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%"}
+_LONGEST = 60
+
+
+def label(node: Expr | Fold) -> str:
+    text = _text(node, 4)
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…"
+
+
+def _text(node: Expr | Fold, depth: int) -> str:
+    match node:
+        case Column():
+            return node.name or "…"
+        case Literal():
+            return f"'{node.value}'" if isinstance(node.value, str) else str(node.value)
+        case Fold():
+            args = ", ".join(_text(arg, depth) for arg in node.args) or "*"
+            return f"{node.function}({'DISTINCT ' * node.distinct}{args}){' FILTER (…)' * bool(node.where)}"
+        case Call(op="cast"):
+            return _text(node.args[0], depth)
+        case Call() if depth and node.op in _INFIX:
+            left, right = (_text(arg, depth - 1) for arg in node.args)
+            return (
+                f"{left} {_INFIX[node.op]} {right}" if depth == 4 else f"({left} {_INFIX[node.op]} {right})"
+            )
+        case Call() if depth:
+            return f"{node.op}({', '.join(_text(arg, depth - 1) for arg in node.args[:3])})"
+    return "CASE…" if isinstance(node, Case) else "…"

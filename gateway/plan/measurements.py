@@ -1,0 +1,155 @@
+"""Gathering query objects over one relation into a measurement, and naming each step by its meaning."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from adapters import build
+from adapters.tree import Column, Expr, Node, Project, Relation, Scan
+from adapters.walk import free_columns, walk
+from gateway.core.cells import Axis
+from gateway.plan.choices import MAX_CELLS_TOGETHER, Choice
+from gateway.plan.domains import Domain
+from gateway.plan.layout import NAME_LENGTH, Layout, View, choice_name
+from gateway.plan.model import Measurement, Public, Step
+from gateway.queries.canonical import Writer, digest, rows_digest
+from gateway.queries.normal import Flat, pruned
+from gateway.queries.objects import KeyQuery, Query, ValueQuery, limits_needed, weight_of
+
+FORMAT = 1  # of the steps' names and answers. Raising it would retire every stored answer.
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The rows under a grouping, and what their exact answers depend on."""
+
+    flat: Flat
+    public: Public
+    earlier: tuple[Step, ...]  # whose answers stand in the rows
+    most_rows: int | None
+
+    def measurement(
+        self,
+        keys: Sequence[Expr],
+        domains: Sequence[Domain] | None,
+        choices: Sequence[Choice],
+        queries: Sequence[ValueQuery],
+    ) -> Measurement:
+        """`domains` cover the keys that no choice does."""
+        conditions = [c for c in self.flat.conditions if all(c != choice.condition for choice in choices)]
+        whole = replace(self.flat, conditions=conditions).relation
+        writer = Writer()
+        text = writer.text(whole)
+        texts = {key: writer.branch().text(key) for key in (*keys, *(choice.column for choice in choices))}
+        columns = {
+            e: build.new_column(e.type) for e in (*texts, *(weight_of(query).value for query in queries))
+        }
+
+        if domains is None:
+            keys = sorted(keys, key=texts.__getitem__)
+            axes, filters, shown = None, [], []
+            layout, view = (
+                Layout(((digest(repr([texts[key] for key in keys]))[:NAME_LENGTH], 0),)),
+                View((), {}),
+            )
+        else:
+            named = {_name(domain, texts): domain for domain in (*domains, *(c.domain for c in choices))}
+            chosen = {_name(choice.domain, texts): choice for choice in choices}
+            grouped = [name for name in named if named[name].keys[0] in keys]
+            grouped.sort(key=lambda name: min(map(keys.index, named[name].keys)))
+            measured = _measured(named, chosen, grouped)
+            filters = [chosen[name].condition for name in chosen if name not in measured]
+            made = sorted(choice_name(name, chosen[name].places) for name in chosen if name not in measured)
+            layout = Layout(tuple((name, len(named[name].values)) for name in measured), tuple(made))
+            view = View(tuple(grouped), {name: choice.places for name, choice in chosen.items()})
+            axes = tuple(_axis(named[name], columns) for name in measured)
+            shown = [
+                [named[name].values[place] for place in chosen[name].places]
+                if name in chosen
+                else named[name].values
+                for name in grouped
+            ]
+            keys = [key for name in grouped for key in named[name].keys]
+
+        rows = Project(
+            build.where(whole, *filters), tuple((column, expr) for expr, column in columns.items())
+        )
+        tables = frozenset(scan.table for scan in walk(rows) if isinstance(scan, Scan))
+        steps = self._steps(whole, list(texts), queries, layout, tables, thresholded=domains is None)
+        by = f" BY {', '.join(texts[key] for key in keys)}" if keys else ""
+        chosen_text = "".join(f" AND {writer.branch().text(choice.condition)}" for choice in choices)
+        measured_rows = pruned(rows, set(rows.columns))
+        return Measurement(
+            measured_rows,
+            columns,
+            tuple(keys),
+            axes,
+            layout,
+            view,
+            tuple(shown),
+            steps,
+            text + chosen_text + by,
+            tables,
+        )
+
+    def _steps(
+        self,
+        rows: Relation,
+        keys: list[Expr],
+        queries: Sequence[ValueQuery],
+        layout: Layout,
+        tables: frozenset[str],
+        *,
+        thresholded: bool,
+    ) -> dict[Query, Step]:
+        settings = self.public.settings
+        # Released rows may hold margins, and NULLs and truths that depend on the level.
+        level = settings.confidence if self.earlier else None
+        context = repr((FORMAT, [self.public.version(table) for table in sorted(tables)], level))
+        cells = digest(str(layout))[:24]
+        steps: dict[Query, Step] = {}
+        plain = not self.flat.optional and all(isinstance(leaf, Scan) for leaf in self.flat.leaves)
+        shared = Writer()
+        shared_text = shared.text(rows) if plain else ""
+
+        def add(query: Query, needs: Sequence[Step], *parts: Node) -> None:
+            writer = shared.branch() if plain else Writer()
+            used: set[Column] = set().union(*map(free_columns, (*keys, *parts))) if not plain else set()
+            text = shared_text or writer.text(pruned(rows, used))
+            # Keys are named again here, because pruning can renumber the columns that they read.
+            named_keys = "" if plain else sorted(writer.branch().text(key) for key in keys)
+            asked = writer.query(query)
+            subject = digest(f"{context} {text} {named_keys} {asked}")[:32]
+            steps[query] = Step(subject, cells, (*self.earlier, *needs), asked)
+
+        if thresholded:
+            add(KeyQuery(self.most_rows), [])
+        key_steps = list(steps.values())
+        for query in queries:
+            for limit in limits_needed(query):
+                add(limit, key_steps, limit.of.value)
+        for query in queries:
+            weight = weight_of(query)
+            values = [part.value for part in (weight, weight.follows) if part]
+            add(query, [*key_steps, *(steps[limit] for limit in limits_needed(query))], *values)
+        return steps
+
+
+def _name(domain: Domain, texts: dict[Expr, str]) -> str:
+    return digest(f"{[texts[key] for key in domain.keys]} {rows_digest(domain.values)}")[:NAME_LENGTH]
+
+
+def _axis(domain: Domain, columns: dict[Expr, Column]) -> Axis:
+    return Axis(tuple(columns[key] for key in domain.keys), domain.values, len(domain.values) - 1)
+
+
+def _measured(named: dict[str, Domain], chosen: dict[str, Choice], grouped: list[str]) -> list[str]:
+    """The axes to measure: the keys, and each choice of a single value while the cells stay few."""
+    measured = list(grouped)
+    for name in sorted(chosen, key=lambda name: (len(named[name].values), name)):
+        cells = math.prod(len(named[axis].values) for axis in (*measured, name))
+        if name not in grouped and len(chosen[name].places) == 1 and cells <= MAX_CELLS_TOGETHER:
+            measured.append(name)
+    return sorted(measured)

@@ -1,0 +1,231 @@
+"""Turning aggregate calls into query objects, with sensitivities derived from the ranges of their values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import cast
+
+from adapters import build
+from adapters.tree import TRUE, Case, Column, Expr, Fold, Literal
+from adapters.types import DOUBLE, TIMESTAMP, Kind
+from gateway.core.values import clamp
+from gateway.errors import Refused
+from gateway.estimates.estimators import Anybody, Count, Estimator, Known, Mean, Moments, Quantile, Total
+from gateway.plan.bounds import clamped, is_ordered
+from gateway.queries.lineage import Lineage
+from gateway.queries.objects import DistinctQuery, Level, RankQuery, StatisticalQuery
+from gateway.sql.bind.folds import PAIRED, SPREADS
+from gateway.sql.ranges import Facts, Range, range_of
+
+MAX_LEVELS = 99  # of one value
+_LEVEL_PARTS = 10_000
+_FEW_CELLS = 4  # with no more, finding out how many of them a person is in costs more than it saves
+_SMALLEST, _LARGEST = 1e-100, 1e100
+_MEANS = {
+    "avg": "x",
+    "regr_avgx": "x",
+    "regr_avgy": "y",
+    "regr_sxx": "x xx",
+    "regr_syy": "y yy",
+    **dict.fromkeys(SPREADS, "x xx"),
+    **dict.fromkeys(("covar_pop", "covar_samp", "regr_sxy"), "x y xy"),
+    **dict.fromkeys(("regr_slope", "regr_intercept"), "x y xx xy"),
+    **dict.fromkeys(("corr", "regr_r2"), "x y xx yy xy"),
+}
+_RANKS = ("min", "max", "percentile_cont", "percentile_disc")
+
+
+@dataclass(frozen=True)
+class Measures:
+    """What is publicly known of the rows under one grouping."""
+
+    lineage: Lineage
+    declared: Facts  # enforced by clamping
+    given: Facts  # true of the raw rows
+    rows: int | None  # of one person
+    cells: int | None  # that one person can be in
+    find_limits: bool
+    share_sums: bool  # whether a sum may be worked out from an average's parts
+    label: Callable[[Expr], str]
+
+    def estimators(self, folds: Sequence[Fold]) -> list[Estimator]:
+        averaged = {self._summed(fold) for fold in folds if fold.function in ("avg", *SPREADS)}
+        levels: dict[Expr, set[Level]] = {}
+        for fold in folds:
+            if fold.function in _RANKS:
+                levels.setdefault(self._ranked(fold), set()).add(_level(fold))
+        return [self._estimator(fold, averaged, levels) for fold in folds]
+
+    def _estimator(self, fold: Fold, averaged: set[Expr], levels: dict[Expr, set[Level]]) -> Estimator:
+        name = fold.function
+        if fold.distinct and name not in ("count", "bool_or", "bool_and"):
+            hint = "Put SELECT DISTINCT with the unit column in a subquery, and aggregate that."
+            raise Refused(
+                f"{name}(DISTINCT …) cannot be answered privately", hint=hint, position=fold.position
+            )
+        if name == "count" and fold.distinct:
+            return self._distinct(fold)
+        if name in ("count", "regr_count"):
+            return Count(self._count(fold))
+        if name in ("bool_or", "bool_and"):
+            test = fold.args[0] if name == "bool_or" else build.holds("not", fold.args[0])
+            return Anybody(self._people(build.all_of([fold.where or TRUE, test])), name == "bool_and")
+        if name in _RANKS:
+            return self._quantile(fold, levels[self._ranked(fold)])
+        if name == "sum":
+            return self._total(fold, self.share_sums and self._summed(fold) in averaged)
+        return self._moments(fold)
+
+    def _value(self, expr: Expr, where: Expr | None) -> Expr:
+        return build.when(where or TRUE, clamped(expr, self.declared))
+
+    def _summed(self, fold: Fold) -> Expr:
+        return self._value(fold.args[0], fold.where)
+
+    def _ranked(self, fold: Fold) -> Expr:
+        value = self._value(fold.args[0], fold.where)
+        if not is_ordered(value.type):
+            hint = "GROUP BY it, with count(*), to see which values occur."
+            message = f"{fold.function} of type {value.type} cannot be answered privately"
+            raise Refused(message, hint=hint, position=fold.position)
+        return value
+
+    def _range(self, value: Expr) -> Range:
+        known = range_of(value, self.given)
+        if known.empty:
+            return Range(0, 0)
+        low, high = (-math.inf if known.low < -_LARGEST else known.low), known.high
+        return replace(known, low=low, high=math.inf if high > _LARGEST else high)
+
+    def _counted(self, fold: Fold) -> Expr:
+        """The condition under which a row counts: its arguments are neither NULL nor NaN."""
+        tests = [fold.where or TRUE]
+        for arg in fold.args:
+            value = arg if isinstance(arg, Column) else clamped(arg, self.declared)
+            if range_of(value, self.given).nullable:
+                tests.append(build.present(value))
+            if value.type.is_float and not isinstance(value, Literal):
+                tests.append(build.holds("not", build.holds("is_nan", value)))
+        return build.all_of(tests)
+
+    def _query(self, kind: str, value: Expr, rows: int | None, size: float, label: str) -> StatisticalQuery:
+        bound = Fraction(max(size, _SMALLEST)) if math.isfinite(size) else None
+        find = rows is None or bound is None or (self.find_limits and (kind == "sum" or rows > 1))
+        return StatisticalQuery(kind, value, rows, bound, find, label=label)  # type: ignore[arg-type]
+
+    def _count(self, fold: Fold) -> StatisticalQuery:
+        label = f"count({', '.join(map(self.label, fold.args)) or '*'})"
+        return self._query("count", _one_where(self._counted(fold)), self.rows, 1, label)
+
+    def _people(self, condition: Expr) -> StatisticalQuery:
+        known = [most for most in (self.rows, self.cells) if most is not None]
+        most = min(known) if self.rows is not None or min(known, default=math.inf) <= _FEW_CELLS else None
+        return self._query("any", _one_where(condition), most, 1, "people")
+
+    def _distinct(self, fold: Fold) -> Estimator:
+        (arg,) = fold.args
+        identity = self.lineage.identity(arg)
+        if identity is not None and identity.key_of is None:
+            return Count(self._people(self._counted(fold)))
+        value = build.when(fold.where or TRUE, clamp(arg, None, None))
+        query = self._query("distinct", value, self.rows, 1, f"count(DISTINCT {self.label(arg)})")
+        return Count(DistinctQuery(query) if identity is None else query)  # no two people share a key
+
+    def _total(self, fold: Fold, with_average: bool) -> Estimator:
+        value = self._summed(fold)
+        known = self._range(value)
+        if with_average:
+            mean = self._mean(value, known, self._count(fold), f"sum({self.label(fold.args[0])})")
+            if mean.query is not None:
+                return Total(mean.query, mean.centre)
+        size = max(abs(known.low), abs(known.high))
+        label = f"sum({self.label(fold.args[0])})"
+        return Total(self._query("sum", value, self.rows, size, label)) if size else Known(0.0)
+
+    def _centre(self, known: Range) -> float:
+        """The midpoint halves a declared sensitivity. A found limit fits skewed values best near their floor."""
+        if known.bounded and self.rows is not None and not self.find_limits:
+            return (known.low + known.high) / 2
+        return float(min(max(0, known.low), known.high))
+
+    def _mean(self, value: Expr, known: Range, count: StatisticalQuery, label: str) -> Mean:
+        centre, low, high = self._centre(known), float(known.low), float(known.high)
+        if low == high:
+            return Mean(None, low, low, high)
+        query = self._query("sum", _less(value, centre), self.rows, max(high - centre, centre - low), label)
+        return Mean(replace(query, follows=count), centre, low, high)
+
+    def _moments(self, fold: Fold) -> Estimator:
+        paired = fold.function in PAIRED
+        count, where = self._count(fold), self._counted(fold) if paired else fold.where
+        args = dict(zip("yx" if paired else "x", fold.args, strict=True))
+        values, ranges, origins, means = {}, {}, {}, {}
+        for name, arg in args.items():
+            value = self._value(arg, where)
+            mean = self._mean(value, self._range(value), count, f"sum({self.label(arg)})")
+            origins[name], values[name] = mean.centre, build.cast(_less(value, mean.centre), DOUBLE)
+            ranges[name] = mean.low - mean.centre, mean.high - mean.centre
+            means[name] = Mean(mean.query, 0.0, *ranges[name])
+        needed = _MEANS[fold.function].split()
+        for a, b in (tuple(name) for name in needed if len(name) == 2):
+            corners = [x * y if x and y else 0.0 for x in ranges[a] for y in ranges[b]]
+            known = Range(0 if a == b else min(corners), max(corners))
+            label = f"sum({self.label(args[a])} * {self.label(args[b])})"
+            means[a + b] = self._mean(build.apply("mul", values[a], values[b]), known, count, label)
+        return Moments(fold.function, count, {name: means[name] for name in needed}, origins)
+
+    def _quantile(self, fold: Fold, levels: set[Level]) -> Estimator:
+        if len(levels) > MAX_LEVELS:
+            raise Refused(
+                f"a query can ask for at most {MAX_LEVELS} quantiles of one value", sqlstate="54000"
+            )
+        value = self._ranked(fold)
+        known = self._range(value)
+        if known.low == known.high and not value.type.is_time:
+            return Known(float(known.low))
+        low, high = (Fraction(end) if math.isfinite(end) else None for end in (known.low, known.high))
+        weight = self._query("count", _as_number(value), self.rows, 1, f"count({self.label(fold.args[0])})")
+        whole = known.whole or value.type.is_time or value.type.kind is Kind.INTEGER
+        return Quantile(RankQuery(weight, low, high, whole, tuple(sorted(levels))), _level(fold), value.type)
+
+
+def _one_where(condition: Expr) -> Expr:
+    return build.when(condition, build.integer(1))
+
+
+def _less(value: Expr, centre: float) -> Expr:
+    return build.apply("sub", build.cast(value, DOUBLE), build.double(centre)) if centre else value
+
+
+def _as_number(value: Expr) -> Expr:
+    """A double in the units of ranges: days for a date, and microseconds for a timestamp."""
+    if not value.type.is_time:
+        return clamp(build.cast(value, DOUBLE), None, None)
+    seconds = build.number("extract", build.text("epoch"), build.cast(value, TIMESTAMP))
+    if value.type.kind is Kind.DATE:
+        return build.apply("div", seconds, build.double(86_400))
+    return build.apply("mul", seconds, build.double(1e6))
+
+
+def _level(fold: Fold) -> Level:
+    if fold.function in ("min", "max"):
+        return Level(Fraction(fold.function == "max"), False)
+    fraction = Fraction(cast(float, cast(Literal, fold.args[1]).value)).limit_denominator(_LEVEL_PARTS)
+    return Level(fraction, fold.function == "percentile_cont" and 0 < fraction < 1)
+
+
+def carries_identity(expr: Expr, lineage: Lineage) -> Column | None:
+    """A unit or key column that shows in the expression's value, as opposed to only in a condition."""
+    if isinstance(expr, Column):
+        return expr if lineage.identity(expr) else None
+    if expr.type.kind is Kind.BOOLEAN:
+        return None
+    parts = (
+        [*(arm for _, arm in expr.arms), expr.otherwise]
+        if isinstance(expr, Case)
+        else getattr(expr, "args", ())
+    )
+    return next(filter(None, (carries_identity(part, lineage) for part in parts)), None)

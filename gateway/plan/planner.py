@@ -1,0 +1,75 @@
+"""From a statement's tree to its plan, in small passes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from adapters import build
+from adapters.tree import Relation, Scan, Sort, SortKey
+from adapters.walk import map_children, rewrite, walk
+from gateway.errors import Forbidden
+from gateway.plan import passes
+from gateway.plan.caveats import Caveats
+from gateway.plan.groupings import Groupings
+from gateway.plan.margins import with_margins
+from gateway.plan.model import Plan, Public
+from gateway.plan.pricing import prices
+from gateway.policy.schema import Schema
+from gateway.queries.lineage import identities
+from gateway.queries.normal import pruned
+from gateway.queries.relation import Grouping, is_staged, private_scans
+
+
+def plan(tree: Relation, public: Public) -> Plan:
+    """The tree has its parameters and constants folded in."""
+    schema, caveats = public.schema, Caveats(public.settings.strict)
+    tree = rewrite(
+        tree, lambda node: passes.without_empty(passes.checked(passes.spelled_alike(node)), schema)
+    )
+    if (no_rows := passes.without_probe(tree, schema)) is not None:
+        caveats.probe()
+        tree = no_rows
+    for scan in private_scans(tree, schema):
+        raise _reveals_rows(scan, schema)
+
+    groupings = Groupings(public, caveats)
+
+    def cut(node: Any) -> Any:
+        node = map_children(node, cut)
+        if isinstance(node, Grouping):
+            scalars = partial(passes.with_public_scalars, schema=schema, public_rows=public.rows)
+            return groupings.released(rewrite(node, scalars))
+        if isinstance(node, Sort) and node.order and is_staged(node) and not private_scans(node, schema):
+            # Ties fall the same way each time, so that pages fit together and a top three is one top three.
+            return replace(node, order=(*node.order, *map(SortKey, node.columns)))
+        return node
+
+    columns = tree.columns
+    if any(isinstance(node, Grouping) for node in walk(tree)):
+        tree = cut(tree)
+    tables = tuple(groupings.tables)
+    result, carried = with_margins(tree, {number: len(table.labels) for number, table in enumerate(tables)})
+    margins = tuple(carried.get(column) for column in columns)
+    result = build.keep(result, (*columns, *filter(None, margins)))
+    priced = prices([measurement for table in tables for measurement in table.measurements], public)
+    return Plan(tables, priced, pruned(result, set(result.columns)), margins, caveats.notices)
+
+
+def _reveals_rows(scan: Scan, schema: Schema) -> Forbidden:
+    table = schema[scan.table]
+    listed = next((column.name for column in table.columns if column.values), None)
+    example = (
+        f"SELECT {listed}, count(*) FROM {table.name} GROUP BY 1"
+        if listed
+        else f"SELECT count(*) FROM {table.name}"
+    )
+    units = " or ".join(identities(schema, table.name))
+    return Forbidden(
+        f'permission denied: this would reveal rows of "{table.name}", which is private',
+        hint=f"Ask for aggregates, as in: {example}."
+        + (f" A result cannot have a row for each {units}." if units else "")
+        + " LIMIT 0 shows the columns.",
+        position=scan.position,
+    )

@@ -1,0 +1,66 @@
+"""The relations that mark the noise barrier in a statement's tree. No engine ever sees them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from adapters import build
+from adapters.tree import Aggregate, Column, Expr, Fold, Node, Project, Relation, Scan, SetOperation
+from adapters.walk import walk
+from gateway.policy.schema import Schema
+
+
+@dataclass(frozen=True, slots=True)
+class Grouping(Relation):
+    """A GROUP BY that spans people. Its rows are released with noise, so everything above it is public."""
+
+    input: Relation
+    keys: tuple[tuple[Column, Expr], ...]
+    folds: tuple[tuple[Column, Fold], ...]
+    margins: tuple[Column, ...]  # one for each fold
+    sets: tuple[tuple[int, ...], ...]  # the places in `keys` of each grouping set
+    set_number: Column
+    position: int | None = field(default=None, compare=False)
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        named = (column for column, _ in (*self.keys, *self.folds))
+        return (*named, *self.margins, self.set_number)
+
+    def exact(self) -> Relation:
+        """The same rows from ordinary aggregates, with margins of zero."""
+        branches = tuple(self._exact_set(number) for number in range(len(self.sets)))
+        return branches[0] if len(branches) == 1 else SetOperation("union", branches, self.columns)
+
+    def _exact_set(self, number: int) -> Relation:
+        grouped = tuple(self.keys[place] for place in self.sets[number])
+        aggregate = Aggregate(self.input, grouped, self.folds, self.position)
+        values: dict[Column, Expr] = {column: build.null(column.type) for column, _ in self.keys}
+        values |= {column: column for column in aggregate.columns}
+        values |= dict.fromkeys(self.margins, build.double(0))
+        values[self.set_number] = build.integer(number)
+        return Project(aggregate, tuple((column, values[column]) for column in self.columns))
+
+
+@dataclass(frozen=True, slots=True)
+class Released(Relation):
+    """Stands for the rows of a plan's grouping until they have been released."""
+
+    number: int
+    meaning: str  # the grouping's canonical text
+    outputs: tuple[Column, ...]
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.outputs
+
+
+def private_scans(node: Node, schema: Schema) -> list[Scan]:
+    """The scans of private tables that no grouping shields."""
+    reached = walk(node, into=lambda current: not isinstance(current, Grouping))
+    return [scan for scan in reached if isinstance(scan, Scan) and not schema[scan.table].public]
+
+
+def is_staged(node: Node) -> bool:
+    """Whether it uses an answer that has to be released first."""
+    return any(isinstance(current, Released) for current in walk(node))

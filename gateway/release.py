@@ -1,0 +1,144 @@
+"""The one place where private data is read: charge, then look, add noise, store, and only then give out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar, cast
+
+from accountant import Accountant, Receipt, Request, Standing
+from adapters.base import Adapter, Control
+from adapters.tree import Column, Relation
+from gateway.core.cells import MAX_CELLS, Axis, Cells
+from gateway.core.ownership import own
+from gateway.errors import InternalError, TooLarge
+from gateway.mechanisms.keys import release_keys
+from gateway.mechanisms.limits import found_limit, release_sizes
+from gateway.mechanisms.quantiles import Search, release_quantiles
+from gateway.mechanisms.reading import Reading
+from gateway.mechanisms.stored import pack, rows_from_text, unpack
+from gateway.mechanisms.sums import release_distinct, release_sums
+from gateway.plan.model import Measurement, Price
+from gateway.plan.reuse import Order
+from gateway.policy.schema import Schema
+from gateway.queries.objects import (
+    DistinctQuery,
+    KeyQuery,
+    LimitQuery,
+    Query,
+    RankQuery,
+    StatisticalQuery,
+    limit_query,
+    weight_of,
+)
+
+Q = TypeVar("Q")
+
+
+@dataclass(frozen=True, slots=True)
+class Engine:
+    adapter: Adapter
+    schema: Schema
+    is_snapshot: bool  # whether every analyst's query sees the same rows
+
+
+class Release:
+    """One statement's passage through the barrier. `answers` only ever holds what the ledger has stored."""
+
+    def __init__(
+        self, order: Order, engine: Engine, accountant: Accountant, standing: Standing, control: Control
+    ) -> None:
+        self._order, self._engine, self._accountant, self._control = order, engine, accountant, control
+        self._analyst = standing.analyst
+        self.receipt: Receipt | None = None
+        self.answers: dict[str, bytes] = (
+            accountant.stored(standing.account, order.stored) if order.stored else {}
+        )
+
+    def check(self, rows: Relation) -> None:
+        """Raise if these rows cannot be read privately. It reads none."""
+        self._engine.adapter.check(own(rows, self._engine.schema).relation)
+
+    def pay(self, request: Request) -> None:
+        costs = self._order.costs
+        shared = costs if self._engine.is_snapshot else ()
+        self.receipt = self._accountant.charge(self._analyst, costs, request, shareable=shared)
+
+    def measure(self, measurement: Measurement, rows: Callable[[], Relation]) -> None:
+        """Store an answer for each of its draws. Each stage is stored before the next one uses it."""
+        if not self._due(measurement, object):
+            return
+        owned = own(rows(), self._engine.schema)
+        reading = Reading(owned, Cells(()), measurement.columns, self._run)
+        keys = tuple(measurement.columns[key] for key in measurement.keys)
+        self._settle(
+            {
+                key: release_keys(reading, keys, query, price.noise, price.delta)
+                for key, query, price in self._due(measurement, KeyQuery)
+            }
+        )
+        axes = measurement.axes
+        reading = replace(
+            reading, cells=Cells((self._released_axis(measurement, keys),) if axes is None else axes)
+        )
+
+        if due := self._due(measurement, LimitQuery):
+            sizes = release_sizes(reading, [(query, price.noise) for _, query, price in due])
+            self._settle(dict(zip((key for key, _, _ in due), sizes, strict=True)))
+        self._settle(self._values(measurement, reading))
+
+    def _values(self, measurement: Measurement, reading: Reading) -> dict[str, bytes]:
+        limits: dict[StatisticalQuery, float | None] = {}
+        answers: dict[str, bytes] = {}
+        for key, query, _ in self._due(measurement, object):
+            weight = weight_of(cast(Any, query))
+            for part in filter(None, (weight, weight.follows)):
+                vote = limit_query(part)
+                limits[part] = found_limit(vote, self.answer(measurement, vote)).limit if vote else None
+                if vote and limits[part] is None:
+                    answers[key] = pack({})  # nothing limits one person, so nothing is read
+
+        if due := [item for item in self._due(measurement, StatisticalQuery) if item[0] not in answers]:
+            sums = release_sums(reading, [(query, price.noise) for _, query, price in due], limits)
+            answers |= zip((key for key, _, _ in due), sums, strict=True)
+        for key, distinct, price in self._due(measurement, DistinctQuery):
+            answers[key] = answers.get(key) or release_distinct(reading, distinct, price.noise, limits)
+        for key, ranks, price in self._due(measurement, RankQuery):
+            search = Search(ranks, price.exacting)
+            if search.probes != price.draws:
+                raise InternalError("a search would draw more noise than was paid for")
+            answers[key] = answers.get(key) or release_quantiles(
+                reading, search, price.noise, limits[ranks.weight]
+            )
+        return answers
+
+    def answer(self, measurement: Measurement, query: Query) -> bytes:
+        """The answer of a step that has a single draw."""
+        (draw,) = self._order.draws[measurement.steps[query]]
+        return self.answers[draw.key]
+
+    def _released_axis(self, measurement: Measurement, keys: Sequence[Column]) -> Axis:
+        query = next(query for query in measurement.steps if isinstance(query, KeyQuery))
+        texts = unpack(self.answer(measurement, query))["keys"]
+        if len(texts) > MAX_CELLS:
+            raise TooLarge(f"more than {MAX_CELLS:,} groups pass the threshold", hint="Use coarser groups.")
+        return Axis(tuple(keys), rows_from_text(texts, [key.type for key in keys]), None)
+
+    def _due(self, measurement: Measurement, kind: type[Q]) -> list[tuple[str, Q, Price]]:
+        """The draws of one kind of query that have no answer yet, one for each key."""
+        due = {
+            draw.key: (draw.key, query, draw.price)
+            for query, step in measurement.steps.items()
+            for draw in self._order.draws[step]
+            if isinstance(query, kind) and draw.price is not None and draw.key not in self.answers
+        }
+        return list(due.values())
+
+    def _run(self, tree: Relation) -> list[Any]:
+        if self.receipt is None:
+            raise InternalError("private data would be read before it was paid for")
+        return self._engine.adapter.run(tree, self._control)
+
+    def _settle(self, answers: Mapping[str, bytes]) -> None:
+        if answers:
+            self.answers |= self._accountant.settle(cast(Receipt, self.receipt), answers)

@@ -1,0 +1,231 @@
+"""The gateway without its front ends: a policy's data, ledger and workbench. Every method is thread-safe."""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+from accountant import AnalystDisabled, Request, Standing
+from adapters import build
+from adapters.tree import ONE_ROW, Data, Expr, Project, Relation, Rows, Scan
+from adapters.types import Value
+from adapters.walk import rewrite
+from gateway import statements
+from gateway.answering import Answer, Answering, PublicEngine
+from gateway.cache import Cache
+from gateway.caller import Caller
+from gateway.catalog import Catalog
+from gateway.core.sampler import check_logarithm
+from gateway.errors import InvalidSql
+from gateway.failures import for_analyst, outcome_of
+from gateway.ledger import open_accountant
+from gateway.own_tables import OWN_TABLES, own_rows
+from gateway.plan.explain import explain
+from gateway.plan.model import Plan, Public
+from gateway.plan.planner import plan
+from gateway.plan.reuse import order_for
+from gateway.policy import Policy
+from gateway.release import Engine
+from gateway.result import Result
+from gateway.settings import Settings
+from gateway.source import open_source
+from gateway.sql.fold import fold
+from gateway.statements import DataQuery, PreparedQuery
+from gateway.workbench import Workbench
+
+__all__ = ["PreparedQuery", "Service"]
+
+_CACHE_BYTES = 64_000_000  # each for statements and for results
+_RECURSION_LIMIT = 4000  # the parser's limit on nesting needs up to half of this
+
+
+@dataclass(frozen=True, slots=True)
+class _Replay:
+    answer: Answer
+    request: Request
+    price: Fraction
+
+
+class Service:
+    def __init__(self, policy: Policy) -> None:
+        check_logarithm()
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+        self.policy = policy
+        with ExitStack() as stack:
+            self.accountant = stack.enter_context(open_accountant(policy))
+            adapter, self.schema, self.warnings = open_source(policy)
+            stack.callback(adapter.close)
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gateway-public-")))
+            public = [name for name, table in self.schema.items() if table.public]
+            files = {name: folder / f"{number}.parquet" for number, name in enumerate(public)}
+            for name, path in files.items():
+                adapter.export(name, path)
+            self._workbench = stack.enter_context(Workbench(files))
+            if files:
+                self._workbench.wait_until_ready()
+            self._close = stack.pop_all().close
+        self._engine = Engine(adapter, self.schema, is_snapshot=True)
+        self._catalog = Catalog(self._workbench)
+        self._version = cache(lambda table: f"{policy.data_version} {policy.fingerprint(table)}")
+        self._prepared: Cache[PreparedQuery] = Cache(_CACHE_BYTES)
+        self._replays: Cache[_Replay] = Cache(_CACHE_BYTES)
+
+    def close(self) -> None:
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def check_access(self, analyst: str) -> None:
+        self._standing(analyst)
+
+    def prepare(self, sql: str, caller: Caller, parameter_oids: Sequence[int] = ()) -> PreparedQuery:
+        granted = self._standing(caller.analyst).tables
+        key = sql, tuple(parameter_oids), granted
+        if (query := self._prepared.get(key)) is not None:
+            return query
+        try:
+            query = statements.prepare(sql, parameter_oids, self.schema, granted, self._catalog, caller)
+        except Exception as error:
+            raise self._logged(error, caller, Request(sql)) from None
+        self._prepared.put(key, query, 20_000 + 200 * len(sql))
+        return query
+
+    def execute(self, query: PreparedQuery, parameters: Sequence[Value], caller: Caller) -> Result:
+        standing = self._standing(caller.analyst)
+        if standing.tables != query.granted:
+            query = self.prepare(query.sql, caller, query.declared_oids)
+        if len(parameters) != len(query.parameter_oids):
+            message = f"the statement takes {len(query.parameter_oids)} parameters, but got {len(parameters)}"
+            raise InvalidSql(message, sqlstate="42P02")
+        body = query.body
+        if not isinstance(body, DataQuery):
+            return self._catalog.execute(
+                body, parameters, statements.visible(self.schema, query.granted), caller
+            )
+
+        key = standing.account, query.sql, query.declared_oids, repr(parameters), caller.settings
+        if (replay := self._replays.get(key)) is None:
+            result, replay = self._answer(query, body, parameters, caller, standing)
+            if replay and not body.reads_clock and body.tables.isdisjoint(OWN_TABLES):
+                self._replays.put(key, replay, _size(query.sql, key[3], result))
+            return result
+        result = replay.answer.told(standing, Fraction(0), replayed=True)
+        notices = (notice.message for notice in result.notices)
+        self.accountant.record(
+            caller.analyst, replay.request, "replayed", notices=notices, saved=replay.price
+        )
+        return result
+
+    def _answer(
+        self,
+        query: PreparedQuery,
+        body: DataQuery,
+        parameters: Sequence[Value],
+        caller: Caller,
+        standing: Standing,
+    ) -> tuple[Result, _Replay | None]:
+        private = tuple(name for name in body.tables if name in self.schema and not self.schema[name].public)
+        request, answering = Request(query.sql, tables=private), None
+        try:
+            settings, public = body.settings(caller.settings), PublicEngine(self._workbench, caller.control)
+            planned = self._plan(body.bound.relation, parameters, settings, caller, standing, public)
+            order = order_for(
+                planned, lambda prefix: list(self.accountant.stored_under(standing.account, [prefix]))
+            )
+            request = _described(request, planned)
+            answering = Answering(planned, order, self._engine, self.accountant, public, standing)
+            if body.explain:
+                answering.check()
+                lines = explain(planned, order, standing, settings.confidence)
+                return Result(query.columns, [(line,) for line in lines]), None
+            answer = answering.run(request, query.columns, settings.confidence)
+        except Exception as error:
+            raise self._logged(error, caller, request, answering) from None
+
+        receipt, budget = answering.receipt, standing.budget
+        share = receipt.share if receipt else Fraction(0)
+        result = answer.told(receipt.standing if receipt else standing, share, replayed=receipt is None)
+        price = (
+            budget.total(cost for price in planned.prices.values() for cost in price.costs) / budget.capacity
+        )
+        if private:
+            outcome, notices = (
+                "replayed" if result.replayed else "answered",
+                (n.message for n in result.notices),
+            )
+            saved = max(price - share, Fraction(0)) if order.stored else Fraction(0)
+            self.accountant.record(
+                caller.analyst, request, outcome, receipt=receipt, notices=notices, saved=saved
+            )
+        return result, _Replay(answer, request, price) if planned.prices else None
+
+    def _plan(
+        self,
+        tree: Relation,
+        parameters: Sequence[Value],
+        settings: Settings,
+        caller: Caller,
+        standing: Standing,
+        public: PublicEngine,
+    ) -> Plan:
+        def evaluate(constants: Sequence[Expr]) -> Sequence[Value]:
+            return public.rows(
+                Project(ONE_ROW, tuple((build.new_column(expr.type), expr) for expr in constants))
+            )[0]
+
+        def own_table(node: Any) -> Any:
+            if isinstance(node, Scan) and node.table in OWN_TABLES:
+                return Rows(node.columns, Data(own_rows(node.table, self.accountant, caller.analyst)))
+            return node
+
+        tree = rewrite(fold(tree, parameters, caller.now, evaluate), own_table)
+        return plan(
+            tree, Public(self.schema, settings, standing.budget, standing.cap, self._version, public.rows)
+        )
+
+    def _standing(self, analyst: str) -> Standing:
+        try:
+            standing = self.accountant.standing(analyst)
+            if not standing.enabled:
+                raise AnalystDisabled(analyst)
+        except Exception as error:
+            raise for_analyst(error) from None
+        return standing
+
+    def _logged(
+        self, error: Exception, caller: Caller, request: Request, answering: Answering | None = None
+    ) -> Exception:
+        receipt = answering.receipt if answering else None
+        shown = for_analyst(error, charged=receipt is not None)
+        if outcome := outcome_of(shown):
+            self.accountant.record(caller.analyst, request, outcome, receipt=receipt, message=shown.message)
+        return shown
+
+
+def _described(request: Request, planned: Plan) -> Request:
+    measured = [one for one in planned.measurements if one.steps]
+    canonical = "; ".join(
+        f"{', '.join(step.text for step in one.steps.values())} OF {one.text}" for one in measured
+    )
+    mechanism = " ".join(sorted({price.noise.name for price in planned.prices.values()}))
+    return replace(request, canonical=canonical, mechanism=mechanism)
+
+
+def _size(sql: str, parameters: str, result: Result) -> int:
+    widest = max((len(str(row)) for row in result.rows[:100]), default=0)
+    return (
+        4000
+        + 4 * (len(sql) + len(parameters))
+        + len(result.rows) * (widest + 100 * len(result.columns) + 100)
+    )

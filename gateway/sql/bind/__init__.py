@@ -1,0 +1,42 @@
+"""Binding: a parsed query becomes a typed tree, with PostgreSQL's meaning. What is not listed is refused."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from adapters import build
+from adapters.tree import Relation
+from adapters.types import TEXT, UNKNOWN, Type
+from gateway.errors import TooLarge
+from gateway.policy.schema import Schema
+from gateway.sql.bind.context import Context
+from gateway.sql.bind.names import Surroundings
+from gateway.sql.bind.query import bind_query
+
+MAX_RESULT_COLUMNS = 1664  # as in PostgreSQL
+
+
+@dataclass(frozen=True, slots=True)
+class Bound:
+    relation: Relation
+    names: tuple[str, ...]
+    parameter_types: tuple[Type, ...]
+
+
+def bind(tree: exp.Expr, schema: Schema, visible: Schema, parameter_types: Sequence[Type] = ()) -> Bound:
+    """Bind a query that may name the `visible` tables of the schema."""
+    context = Context(schema, visible, parameter_types, bind_query)
+    source = context.query(tree, Surroundings())
+    if len(source.fields) > MAX_RESULT_COLUMNS:
+        raise TooLarge(f"a result can have at most {MAX_RESULT_COLUMNS} columns")
+    numbers = range(1, max(context.parameters, default=0) + 1)
+    inferred = tuple(TEXT if (type := context.parameter_type(n)) == UNKNOWN else type for n in numbers)
+    if UNKNOWN in parameter_types or len(inferred) > len(parameter_types):
+        # Again, so that a parameter has one type even where it was met before that was known.
+        return bind(tree, schema, visible, inferred)
+    columns = tuple(field.column for field in source.fields)
+    relation = source.relation if source.relation.columns == columns else build.keep(source.relation, columns)
+    return Bound(relation, tuple(field.name for field in source.fields), inferred)

@@ -1,0 +1,79 @@
+"""GROUP BY and DISTINCT, and whether a grouping stays within one person or spans people."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import chain, combinations, product
+
+from sqlglot import exp
+
+from adapters import build
+from adapters.tree import Column, Expr, Relation
+from adapters.types import BIGINT
+from gateway.errors import TooComplex
+from gateway.queries.lineage import Lineage
+from gateway.queries.relation import Grouping
+from gateway.sql.bind.scope import Aggregates
+from gateway.sql.parse import check_args
+
+MAX_GROUPING_SETS = 64
+
+Sets = list[tuple[int, ...]]
+
+
+def bind_groups(
+    clause: exp.Group | None, bind_key: Callable[[exp.Expr], Expr], source: Relation, lineage: Lineage
+) -> Aggregates:
+    places: dict[Expr, int] = {}
+
+    def one_set(node: exp.Expr) -> tuple[int, ...]:
+        items = node.expressions if isinstance(node, exp.Tuple) else [node]
+        return tuple(places.setdefault(bind_key(item), len(places)) for item in items)
+
+    def sets_of(node: exp.Expr) -> Sets:
+        if isinstance(node, exp.GroupingSets):
+            return [found for item in node.expressions for found in sets_of(item)]
+        if not isinstance(node, exp.Rollup | exp.Cube):
+            return [one_set(node)]
+        parts = [one_set(item) for item in node.expressions]
+        sizes = range(len(parts), -1, -1)
+        if isinstance(node, exp.Rollup):
+            return [tuple(chain(*parts[:size])) for size in sizes]
+        _check_count(2 ** len(parts))
+        return [tuple(chain(*chosen)) for size in sizes for chosen in combinations(parts, size)]
+
+    sets: Sets = [()]
+    if clause is not None:
+        check_args(clause, "expressions")
+        for item in clause.expressions:
+            more = sets_of(item)
+            _check_count(len(sets) * len(more))
+            sets = [tuple(sorted({*a, *b})) for a, b in product(sets, more)]
+    return _aggregates(list(places), sets, source, lineage)
+
+
+def grouped(source: Relation, aggregates: Aggregates, position: int | None) -> tuple[Relation, list[Column]]:
+    """The grouping's relation, and the column of each key."""
+    keys = tuple((build.new_column(key.type, getattr(key, "name", "")), key) for key in aggregates.keys)
+    folds = tuple((value, fold) for fold, (value, _) in aggregates.folds.items())
+    margins = tuple(margin for _, margin in aggregates.folds.values())
+    grouping = Grouping(source, keys, folds, margins, tuple(aggregates.sets), aggregates.set_number, position)
+    return grouping if aggregates.noisy else grouping.exact(), [column for column, _ in keys]
+
+
+def distinct(
+    source: Relation, columns: Sequence[Column], lineage: Lineage, position: int | None
+) -> tuple[Relation, list[Column]]:
+    aggregates = _aggregates(list(columns), [tuple(range(len(columns)))], source, lineage)
+    return grouped(source, aggregates, position)
+
+
+def _aggregates(keys: list[Expr], sets: Sets, source: Relation, lineage: Lineage) -> Aggregates:
+    per_person = all(any(lineage.identifies(keys[place], source) for place in used) for used in sets)
+    noisy = lineage.is_private(source) and not per_person and not lineage.is_pinned(source)
+    return Aggregates(keys, sets, noisy, build.new_column(BIGINT))
+
+
+def _check_count(sets: int) -> None:
+    if sets > MAX_GROUPING_SETS:
+        raise TooComplex(f"a query can have at most {MAX_GROUPING_SETS} grouping sets")

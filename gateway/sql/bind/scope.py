@@ -1,0 +1,181 @@
+"""The parts of an expression that depend on where it stands: columns, aggregates, windows, subqueries."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from sqlglot import exp
+
+from adapters import build
+from adapters.tree import Case, Column, Expr, Fold, Over, Project, Subquery
+from adapters.types import BOOLEAN, DOUBLE, INTEGER, Type
+from adapters.walk import free_columns
+from gateway.errors import InvalidSql, Refused
+from gateway.sql.bind.calls import Written, bind_fold, bind_over, written
+from gateway.sql.bind.context import Context
+from gateway.sql.bind.folds import WINDOW_FUNCTIONS, noisy_type
+from gateway.sql.bind.names import Source, Surroundings
+from gateway.sql.coerce import as_condition, compare, resolved
+from gateway.sql.parse import check_args, position_of
+from gateway.sql.scalars import bind_scalar
+
+_COMPARISONS: dict[type[exp.Expr], str] = {
+    exp.EQ: "eq",
+    exp.NEQ: "ne",
+    exp.LT: "lt",
+    exp.LTE: "le",
+    exp.GT: "gt",
+    exp.GTE: "ge",
+}
+_OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
+
+
+@dataclass
+class Aggregates:
+    """The grouping of one SELECT, and the aggregate calls met in it so far."""
+
+    keys: list[Expr]
+    sets: list[tuple[int, ...]]
+    noisy: bool
+    set_number: Column
+    folds: dict[Fold, tuple[Column, Column]] = field(default_factory=dict)  # its value and its margin
+
+
+@dataclass
+class Windows:
+    named: dict[str, exp.Window]
+    calls: dict[Over, Column] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Scope:
+    context: Context
+    surroundings: Surroundings
+    clause: str
+    aggregates: Aggregates | None = None
+    windows: Windows | None = None
+
+    def bind(self, node: exp.Expr) -> Expr:
+        return bind_scalar(node, self)
+
+    def value(self, node: exp.Expr) -> Expr:
+        return resolved(self.bind(node), self)
+
+    def condition(self, node: exp.Expr) -> Expr:
+        return as_condition(self.bind(node), self, self.clause)
+
+    def parameter_type(self, number: int) -> Type:
+        return self.context.parameter_type(number)
+
+    def infer_parameter(self, number: int, type: Type) -> None:
+        self.context.parameters[number] = type
+
+    def special(self, node: exp.Expr) -> Expr | None:
+        self.context.count_expression()
+        match node:
+            case exp.Column() if isinstance(node.this, exp.Identifier):
+                found = self.surroundings.resolve(node)
+                return replace(found.column, name=found.name)
+            case exp.Window():
+                return self._window(node)
+            case exp.Subquery() | exp.Select():
+                source = self._single_column(node)
+                return Subquery(
+                    source.relation.columns[0].type, "scalar", source.relation, position=position_of(node)
+                )
+            case exp.Exists():
+                check_args(node, "this")
+                relation = self.context.query(node.this, self.surroundings).relation
+                return Subquery(BOOLEAN, "exists", Project(relation, ()), position=position_of(node))
+            case exp.In() if node.args.get("query"):
+                check_args(node, "this", "query")
+                return self._any("eq", node.this, node.args["query"])
+        if type(node) in _COMPARISONS and _is_quantified(node.expression):
+            comparison = _COMPARISONS[type(node)]
+            if isinstance(node.expression, exp.Any):
+                return self._any(comparison, node.this, node.expression.this)
+            return build.holds("not", self._any(_OPPOSITES[comparison], node.this, node.expression.this))
+        call = written(node)
+        return None if call is None else self._call(call)
+
+    def _call(self, call: Written) -> Expr | None:
+        if call.is_aggregate:
+            return self._aggregate(call)[0]
+        position = position_of(call.call)
+        if call.where or call.within:
+            raise InvalidSql(f"{call.name} is not an aggregate function", sqlstate="42809", position=position)
+        if call.name in WINDOW_FUNCTIONS:
+            message = f"window function {call.name} requires an OVER clause"
+            raise InvalidSql(message, sqlstate="42809", position=position)
+        if call.name == "grouping":
+            return self._grouping(call)
+        if call.name != "margin":
+            return None
+        inner = written(call.call.expressions[0].unnest()) if len(call.call.expressions) == 1 else None
+        if inner is None or not inner.is_aggregate:
+            hint = "Write margin(count(*)) or margin(avg(x))."
+            raise Refused("margin takes one aggregate call", hint=hint, position=position)
+        return self._aggregate(inner)[1]
+
+    def _grouped(self, what: str, node: exp.Expr) -> Aggregates:
+        if self.aggregates is None:
+            message = f"{what} are not allowed in {self.clause}"
+            raise InvalidSql(message, sqlstate="42803", position=position_of(node))
+        return self.aggregates
+
+    def _aggregate(self, call: Written) -> tuple[Column, Column]:
+        aggregates = self._grouped("aggregate functions", call.call)
+        fold, type = bind_fold(call, Scope(self.context, self.surroundings, "an aggregate's arguments"))
+        used = free_columns(fold)
+        if used and used.isdisjoint(field.column for field in self.surroundings.levels[0]):
+            hint = "Compute it in the outer query."
+            raise Refused(
+                "an aggregate of outer columns alone is not supported", hint=hint, position=fold.position
+            )
+        if fold not in aggregates.folds:
+            value = build.new_column(noisy_type(fold.function, type) if aggregates.noisy else type, call.name)
+            aggregates.folds[fold] = value, build.new_column(DOUBLE, "margin")
+        return aggregates.folds[fold]
+
+    def _grouping(self, call: Written) -> Expr:
+        aggregates = self._grouped("grouping operations", call.call)
+        args = [self.value(node) for node in call.call.expressions]
+        if not 0 < len(args) < 32 or not set(args) <= set(aggregates.keys):
+            message = "arguments to GROUPING must be grouping expressions of the associated query level"
+            raise InvalidSql(message, sqlstate="42803", position=position_of(call.call))
+        places = [aggregates.keys.index(arg) for arg in reversed(args)]
+        arms = tuple(
+            (
+                build.holds("eq", aggregates.set_number, build.integer(number)),
+                build.integer(
+                    sum(1 << bit for bit, place in enumerate(places) if place not in used), INTEGER
+                ),
+            )
+            for number, used in enumerate(aggregates.sets)
+        )
+        return Case(INTEGER, arms, build.null(INTEGER))
+
+    def _window(self, node: exp.Window) -> Column:
+        if self.windows is None:
+            message = f"window functions are not allowed in {self.clause}"
+            raise InvalidSql(message, sqlstate="42P20", position=position_of(node))
+        over, type = bind_over(node, self.windows.named, replace(self, clause="a window", windows=None))
+        return self.windows.calls.setdefault(over, build.new_column(type, over.call.function))
+
+    def _single_column(self, node: exp.Expr) -> Source:
+        source = self.context.query(node, self.surroundings)
+        if len(source.fields) != 1:
+            raise InvalidSql("subquery must return only one column", position=position_of(node))
+        return source
+
+    def _any(self, comparison: str, operand: exp.Expr, query: exp.Expr) -> Expr:
+        relation = self._single_column(query).relation
+        (column,) = relation.columns
+        left, right = compare(comparison, self.bind(operand), column, self).args
+        if right != column:
+            relation = Project(relation, ((build.new_column(right.type), right),))
+        return Subquery(BOOLEAN, "any", relation, left, comparison, position_of(operand))
+
+
+def _is_quantified(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Any | exp.All) and isinstance(node.this, exp.Query)

@@ -1,0 +1,205 @@
+"""One SELECT, clause by clause, and the ORDER BY and LIMIT that any query may have."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from sqlglot import exp
+
+from adapters import build
+from adapters.tree import Column, Expr, Fold, Node, Over, Project, Relation, Sort, SortKey, Window
+from adapters.types import BIGINT
+from adapters.walk import free_columns, substitute
+from gateway.errors import InvalidSql, Refused
+from gateway.sql.bind.calls import sort_key
+from gateway.sql.bind.context import Context
+from gateway.sql.bind.groups import bind_groups, distinct, grouped
+from gateway.sql.bind.names import Field, Source, Surroundings, spellings
+from gateway.sql.bind.scope import Aggregates, Scope, Windows
+from gateway.sql.bind.tables import bind_from
+from gateway.sql.coerce import coerce
+from gateway.sql.parse import check_args, identifier_name, output_name, position_of
+
+N = TypeVar("N", bound=Node)
+
+_CLAUSES = ("with_", "expressions", "distinct", "from_", "joins", "where", "group", "having", "windows")
+
+
+@dataclass(frozen=True, slots=True)
+class _Output:
+    name: str
+    written: exp.Expr | Column  # a column where `*` stood
+
+    def bind(self, scope: Scope) -> Expr:
+        return self.written if isinstance(self.written, Column) else scope.value(self.written)
+
+
+def bind_select(node: exp.Select, surroundings: Surroundings, context: Context) -> Source:
+    check_args(node, *_CLAUSES, "order", "limit", "offset")
+    source = bind_from(node, surroundings, context)
+    context.lineage.learn(source.relation)
+    scope = Scope(context, surroundings.inside(source.fields), "WHERE")
+    relation = source.relation
+    if node.args.get("where"):
+        relation = build.where(relation, scope.condition(node.args["where"].this))
+    outputs = _outputs(node, scope.surroundings)
+    aggregates = bind_groups(
+        node.args.get("group"), lambda key: _group_key(key, outputs, source, scope), relation, context.lineage
+    )
+    windows = Windows({identifier_name(window.this): window for window in node.args.get("windows") or ()})
+    scope = replace(scope, clause="SELECT", aggregates=aggregates, windows=windows)
+
+    values = [output.bind(scope) for output in outputs]
+    named = [(output.name, value) for output, value in zip(outputs, values, strict=True)]
+    order = _order(node, lambda key: _sort_value(key, named, scope))
+    unique = node.args.get("distinct")
+    first_of = unique.args["on"].expressions if unique and unique.args.get("on") else ()
+    if first_of:  # DISTINCT ON keeps the first row of each partition
+        partition = tuple(_sort_value(key, named, scope) for key in first_of)
+        rank = windows.calls.setdefault(Over(Fold("row_number"), partition, order), build.new_column(BIGINT))
+
+    relation, regroup = _group(node, relation, aggregates, scope)
+    for over, column in windows.calls.items():
+        relation = Window(relation, column, regroup(over))
+    if first_of:
+        relation = build.where(relation, build.holds("eq", rank, build.integer(1)))
+
+    # Each output gets a column of its own; a sort key that is not an output gets a hidden one.
+    exprs = [*values, *(key.expr for key in order if key.expr not in values)]
+    columns = [build.new_column(expr.type, getattr(expr, "name", "")) for expr in exprs]
+    relation = Project(relation, tuple(zip(columns, map(regroup, exprs), strict=True)))
+    if unique and not first_of:
+        if len(exprs) > len(values):
+            message = "for SELECT DISTINCT, ORDER BY expressions must appear in select list"
+            raise InvalidSql(message, sqlstate="42P10", position=position_of(node.args["order"]))
+        relation, columns = distinct(relation, columns, context.lineage, position_of(node))
+    order = tuple(replace(key, expr=columns[exprs.index(key.expr)]) for key in order)
+    relation = build.keep(_limited(node, relation, order, context), columns[: len(values)])
+    return Source(relation, tuple(Field(o.name, c) for o, c in zip(outputs, columns, strict=False)))
+
+
+def sorted_and_limited(node: exp.Expr, source: Source, context: Context) -> Source:
+    """Apply the ORDER BY and LIMIT of a query that is not a plain SELECT."""
+    scope = Scope(context, Surroundings((source.fields,)), "ORDER BY")
+    named = [(field.name, field.column) for field in source.fields]
+    order = _order(node, lambda key: _sort_value(key, named, scope))
+    return Source(_limited(node, source.relation, order, context), source.fields)
+
+
+def _outputs(node: exp.Select, surroundings: Surroundings) -> list[_Output]:
+    outputs = []
+    for item in node.expressions:
+        if isinstance(item, exp.Star) or (isinstance(item, exp.Column) and isinstance(item.this, exp.Star)):
+            if not node.args.get("from_"):
+                raise InvalidSql("SELECT * with no tables specified is not valid", position=position_of(item))
+            outputs += [_Output(f.name, replace(f.column, name=f.name)) for f in surroundings.expand(item)]
+        elif isinstance(item, exp.Alias):
+            outputs.append(_Output(identifier_name(item.args["alias"]), item.this))
+        elif isinstance(item, exp.Column) and isinstance(item.this, exp.Identifier):
+            outputs.append(_Output(surroundings.resolve(item).name, item))
+        else:
+            outputs.append(_Output(output_name(item), item))
+    return outputs
+
+
+def _place(node: exp.Expr, count: int, clause: str) -> int | None:
+    """The output that a number in GROUP BY or ORDER BY stands for."""
+    node = node.unnest() if isinstance(node, exp.Paren) else node
+    if not isinstance(node, exp.Literal):
+        return None
+    if node.is_string or not node.name.isdecimal():
+        raise InvalidSql(f"non-integer constant in {clause}", position=position_of(node))
+    if len(node.name) > 9 or not 1 <= int(node.name) <= count:
+        message = f"{clause} position {node.name[:20]} is not in select list"
+        raise InvalidSql(message, sqlstate="42P10", position=position_of(node))
+    return int(node.name) - 1
+
+
+def _matching(node: exp.Expr, names: Sequence[str]) -> list[int]:
+    """The places of the names that a bare name finds."""
+    node = node.unnest() if isinstance(node, exp.Paren) else node
+    if not isinstance(node, exp.Column) or node.table or not isinstance(node.this, exp.Identifier):
+        return []
+    found = spellings(node.this, names)
+    return [place for place, name in enumerate(names) if name in found]
+
+
+def _only(candidates: set[Expr], node: exp.Expr, clause: str) -> Expr:
+    if len(candidates) > 1:
+        raise InvalidSql(f'{clause} "{node.name}" is ambiguous', sqlstate="42702", position=position_of(node))
+    return candidates.pop()
+
+
+def _group_key(node: exp.Expr, outputs: list[_Output], source: Source, scope: Scope) -> Expr:
+    """In GROUP BY a name is an input column before it is an output; in ORDER BY it is the other way round."""
+    scope = replace(scope, clause="GROUP BY")
+    if (place := _place(node, len(outputs), "GROUP BY")) is not None:
+        return outputs[place].bind(scope)
+    places = _matching(node, [output.name for output in outputs])
+    if places and not _matching(node, [field.name for field in source.fields]):
+        return _only({outputs[place].bind(scope) for place in places}, node, "GROUP BY")
+    return scope.value(node)
+
+
+def _sort_value(node: exp.Expr, named: Sequence[tuple[str, Expr]], scope: Scope) -> Expr:
+    if (place := _place(node, len(named), "ORDER BY")) is not None:
+        return named[place][1]
+    places = _matching(node, [name for name, _ in named])
+    return _only({named[place][1] for place in places}, node, "ORDER BY") if places else scope.value(node)
+
+
+def _order(node: exp.Expr, bind_key: Callable[[exp.Expr], Expr]) -> tuple[SortKey, ...]:
+    clause = node.args.get("order")
+    if clause is None:
+        return ()
+    check_args(clause, "expressions")
+    return tuple(sort_key(item, bind_key(item.this)) for item in clause.expressions)
+
+
+def _group(
+    node: exp.Select, source: Relation, aggregates: Aggregates, scope: Scope
+) -> tuple[Relation, Callable[[N], N]]:
+    """The rows after GROUP BY and HAVING, and a way to restate an expression in their columns."""
+    clause = node.args.get("having")
+    having = replace(scope, clause="HAVING", windows=None).condition(clause.this) if clause else None
+    if not (node.args.get("group") or having or aggregates.folds):
+        return source, lambda part: part
+    relation, columns = grouped(source, aggregates, position_of(node.args.get("group") or node))
+    replacements = dict(zip(aggregates.keys, columns, strict=True))
+    ungrouped = set(source.columns)
+
+    def regroup(part: N) -> N:
+        part = substitute(part, replacements)
+        for column in sorted(free_columns(part) & ungrouped, key=lambda column: column.id):
+            message = f'column "{column.name}" must appear in the GROUP BY clause or be used in an aggregate function'
+            raise InvalidSql(message, sqlstate="42803")
+        return part
+
+    return relation if having is None else build.where(relation, regroup(having)), regroup
+
+
+def _limited(node: exp.Expr, source: Relation, order: tuple[SortKey, ...], context: Context) -> Relation:
+    scope = Scope(context, Surroundings(((),)), "LIMIT")
+
+    def amount(clause: exp.Expr | None) -> Expr | None:
+        if clause is None:
+            return None
+        check_args(clause, "expression", "count", "direction", "limit_options")
+        options = clause.args.get("limit_options")
+        if options is not None and (options.args.get("with_ties") or options.args.get("percent")):
+            hint = "Filter on rank() OVER (ORDER BY …) in an outer select."
+            raise Refused("WITH TIES and PERCENT are not supported", hint=hint, position=position_of(clause))
+        value = clause.args.get("expression") or clause.args.get("count")
+        if value is None:
+            return build.integer(1)
+        if isinstance(value, exp.Var) and value.name.upper() == "ALL":
+            return None
+        bound = scope.bind(value)
+        return build.cast(bound, BIGINT) if bound.type.is_number else coerce(bound, BIGINT, scope)
+
+    limit, offset = amount(node.args.get("limit")), amount(node.args.get("offset"))
+    if not order and limit is None and offset is None:
+        return source
+    return Sort(source, order, limit, offset, position_of(node.args.get("limit") or node))

@@ -1,0 +1,187 @@
+"""The FROM clause: tables, derived tables and joins."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import reduce
+
+from sqlglot import exp
+
+from adapters import build
+from adapters.tree import ONE_ROW, TRUE, Column, Expr, Join, Scan, Series
+from adapters.types import BIGINT, INTERVAL, TIMESTAMPTZ, Kind
+from gateway.errors import InvalidSql, Refused
+from gateway.own_tables import OWN_SCHEMA
+from gateway.sql.bind.calls import written
+from gateway.sql.bind.context import Context
+from gateway.sql.bind.names import Field, Source, Surroundings, alias_of, spellings, suggestion
+from gateway.sql.bind.scope import Scope
+from gateway.sql.coerce import coerce, compare, unify
+from gateway.sql.parse import check_args, identifier_name, position_of
+
+
+def bind_from(select: exp.Select, surroundings: Surroundings, context: Context) -> Source:
+    clause = select.args.get("from_")
+    if clause is None:
+        return Source(ONE_ROW, ())
+    return _From(surroundings, context).joined(clause.this, select.args.get("joins") or ())
+
+
+class _From:
+    def __init__(self, surroundings: Surroundings, context: Context) -> None:
+        self.surroundings = surroundings
+        self.context = context
+
+    def joined(self, first: exp.Expr, joins: Iterable[exp.Join]) -> Source:
+        # A comma binds less tightly than JOIN, which the parser's flat list does not show.
+        items = [(self._item(first), position_of(first))]
+        for join in joins:
+            check_args(join, "this", "on", "side", "kind", "using", "method")
+            right = self._item(join.this)
+            if any(join.args.get(part) for part in ("on", "side", "kind", "using", "method")):
+                items[-1] = self._join(items[-1][0], right, join), items[-1][1]
+            else:
+                items.append((right, position_of(join)))
+        return reduce(lambda left, item: _crossed(left, *item), items[1:], items[0][0])
+
+    def _item(self, node: exp.Expr) -> Source:
+        source = self._primary(node)
+        for join in node.args.get("joins") or ():
+            check_args(join, "this", "on", "side", "kind", "using", "method")
+            source = self._join(source, self._item(join.this), join)
+        return source
+
+    def _primary(self, node: exp.Expr) -> Source:
+        alias, names = alias_of(node)
+        if isinstance(node, exp.Table):
+            check_args(node, "this", "alias", "db", "catalog", "joins", "only")
+            if isinstance(node.this, exp.Identifier):
+                name, source = self._named(node)
+                return source.renamed(alias or name, names)
+            return self._series(node.this, alias).renamed(alias or "generate_series", names)
+        if isinstance(node, exp.Subquery) and _is_join_tree(node.this):
+            check_args(node, "this", "alias", "joins")
+            source = self._item(node.this)
+            return source if alias is None else source.renamed(alias, names)
+        if isinstance(node, exp.Subquery | exp.Values):
+            return self.context.query(node, self.surroundings).renamed(alias, names)
+        hint = (
+            "Use a table, a subquery, VALUES or generate_series; a correlated subquery can stand in SELECT."
+        )
+        raise Refused(f"{node.key.upper()} is not supported in FROM", hint=hint, position=position_of(node))
+
+    def _named(self, node: exp.Table) -> tuple[str, Source]:
+        name = identifier_name(node.this)
+        schema = identifier_name(node.args["db"]) if node.db else None
+        if schema is None and (common := self.surroundings.commons.get(name)):
+            source = self.context.query(common.definition.this, common.surroundings)
+            return name, source.renamed(name, alias_of(common.definition)[1])
+        self.context.count_relation()
+        prefix = f"{OWN_SCHEMA}." if schema == OWN_SCHEMA else ""
+        known = {table.removeprefix(prefix) for table in self.context.visible if table.startswith(prefix)}
+        found = spellings(node.this, known) if schema in (None, "public", OWN_SCHEMA) else set()
+        if len(found) != 1:
+            message = f'relation "{f"{schema}." if schema else ""}{name}" does not exist'
+            hint = suggestion(name, known) or "\\dt in psql, or information_schema.tables, lists the tables."
+            raise InvalidSql(message, hint=hint, sqlstate="42P01", position=position_of(node))
+        (name,) = found
+        table = self.context.visible[prefix + name]
+        fields = tuple(Field(c.name, build.new_column(c.type, c.name)) for c in table.columns)
+        return name, Source(
+            Scan(table.name, tuple((f.column, f.name) for f in fields), position_of(node)), fields
+        )
+
+    def _series(self, node: exp.Expr, alias: str | None) -> Source:
+        call, position = written(node), position_of(node)
+        if call is None or call.name != "generate_series" or len(call.call.expressions) not in (2, 3):
+            message = "the only function allowed in FROM is generate_series(start, stop [, step])"
+            raise InvalidSql(message, sqlstate="42883", position=position)
+        scope = Scope(self.context, Surroundings(((),)), "FROM")
+        args = [scope.bind(arg) for arg in call.call.expressions]
+        kinds = {arg.type.kind for arg in args} - {Kind.UNKNOWN}
+        if kinds <= {Kind.INTEGER}:
+            start, stop, step = [*(coerce(arg, BIGINT, scope) for arg in args), build.integer(1)][:3]
+        elif len(args) == 3 and kinds & {Kind.DATE, Kind.TIMESTAMP}:
+            start, stop = unify(args[:2], scope, "generate_series")
+            if start.type.kind is Kind.DATE:
+                start, stop = build.cast(start, TIMESTAMPTZ), build.cast(stop, TIMESTAMPTZ)
+            step = coerce(args[2], INTERVAL, scope)
+        else:
+            hint = "Generate integers and scale them: SELECT n / 10.0 FROM generate_series(0, 10) AS n."
+            raise Refused(
+                "generate_series takes integers, or times and an interval", hint=hint, position=position
+            )
+        column = build.new_column(start.type)
+        return Source(Series(column, start, stop, step), (Field(alias or "generate_series", column),))
+
+    def _join(self, left: Source, right: Source, node: exp.Join) -> Source:
+        position = position_of(node)
+        if node.kind not in ("", "INNER", "OUTER", "CROSS") or node.method not in ("", "NATURAL"):
+            raise InvalidSql(f"{node.method or node.kind} JOIN is not PostgreSQL's", position=position)
+        fields = _crossed(left, right, position).fields
+        scope = Scope(self.context, self.surroundings.inside(fields), "JOIN conditions")
+        pairs = _merged_pairs(left, right, node)
+        conditions: list[Expr] = [compare("eq", a.column, b.column, scope) for a, b in pairs]
+        if node.args.get("on"):
+            conditions.append(scope.condition(node.args["on"]))
+        first, second = (right, left) if node.side == "RIGHT" else (left, right)
+        condition = build.all_of(conditions)
+        if node.side:
+            join = Join(
+                "full" if node.side == "FULL" else "left",
+                first.relation,
+                second.relation,
+                condition,
+                position,
+            )
+        else:
+            join = Join("inner", first.relation, second.relation, condition, position)
+        if not pairs:
+            return Source(join, fields)
+        merged: list[tuple[Column, Expr]] = []
+        for a, b in pairs:
+            x, y = unify([a.column, b.column], scope, "JOIN/USING")
+            value = {"FULL": build.apply("coalesce", x, y), "RIGHT": y}.get(node.side, x)
+            merged.append((build.new_column(value.type, a.name), value))
+        hidden = {field for pair in pairs for field in pair}
+        rest = (replace(field, qualified_only=True) if field in hidden else field for field in fields)
+        return Source(
+            build.extend(join, merged), (*(Field(column.name, column) for column, _ in merged), *rest)
+        )
+
+
+def _is_join_tree(node: exp.Expr) -> bool:
+    if isinstance(node, exp.Subquery):
+        return bool(node.args.get("joins") or node.args.get("alias")) or _is_join_tree(node.this)
+    return isinstance(node, exp.Table)
+
+
+def _crossed(left: Source, right: Source, position: int | None) -> Source:
+    twice = {field.table for field in left.fields} & {field.table for field in right.fields} - {None}
+    if twice:
+        message = f'table name "{twice.pop()}" specified more than once'
+        raise InvalidSql(message, hint="Give one of them an alias.", sqlstate="42712", position=position)
+    return Source(Join("inner", left.relation, right.relation, TRUE, position), left.fields + right.fields)
+
+
+def _merged_pairs(left: Source, right: Source, node: exp.Join) -> list[tuple[Field, Field]]:
+    """The columns that USING or NATURAL makes one."""
+    sides = [[field for field in side.fields if not field.qualified_only] for side in (left, right)]
+    if node.method == "NATURAL":
+        shared = (field.name for field in sides[0] if any(field.name == other.name for other in sides[1]))
+        identifiers = [exp.to_identifier(name, quoted=True) for name in shared]
+    else:
+        identifiers = node.args.get("using") or []
+
+    def find(identifier: exp.Expr, fields: list[Field]) -> Field:
+        if not isinstance(identifier, exp.Identifier):
+            raise InvalidSql("USING takes column names", position=position_of(node))
+        names = spellings(identifier, (field.name for field in fields))
+        found = [field for field in fields if field.name in names]
+        if len(found) != 1:
+            message = f'column "{identifier.name}" in USING must occur exactly once on each side of the join'
+            raise InvalidSql(message, sqlstate="42702" if found else "42703", position=position_of(node))
+        return found[0]
+
+    return [(find(identifier, sides[0]), find(identifier, sides[1])) for identifier in identifiers]
