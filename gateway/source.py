@@ -4,55 +4,82 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 
 from adapters import types
 from adapters.base import Adapter, SourceError
 from adapters.duckdb.adapter import DuckDBAdapter
 from adapters.duckdb.cells import native_type
-from adapters.duckdb.load import ColumnSpec, TableSpec
 from adapters.duckdb.origins import Origin
+from adapters.duckdb.sheets import TextFiles
+from adapters.duckdb.specs import ColumnSpec, Finding, TableSpec
 from adapters.files.locate import NotInSource
+from adapters.reading import Undecided
 from adapters.tree import ROW_ID
 from adapters.types import Kind, Type
 from gateway.errors import GatewayError
 from gateway.policy import ColumnPolicy, Policy
-from gateway.policy.columns import column_schema, implied_type, stated_type
-from gateway.policy.fields import Mistake
+from gateway.policy.columns import column_schema, implied_type, pmw_schema, stated_type
+from gateway.policy.fields import Mistake, shown
 from gateway.policy.schema import Schema, TableSchema, Via
 from gateway.policy.tables import linked_columns
+from gateway.progress import progress_bar
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """A loaded source. All but the schema is for the owner alone, since it counts private rows."""
+
+    adapter: Adapter
+    schema: Schema
+    warnings: list[str]
+    findings: dict[str, list[Finding]]  # by table
+    unowned: dict[str, int]
+    errors: list[GatewayError]  # with any of them, the source must not be served
 
 
 def open_source(policy: Policy) -> tuple[Adapter, Schema, list[str]]:
     """The list holds warnings for the owner alone: they count private rows."""
+    found = inspect_source(policy)
+    if found.errors:
+        found.adapter.close()
+        raise found.errors[0]
+    return found.adapter, found.schema, found.warnings
+
+
+def inspect_source(policy: Policy) -> Inspection:
     try:
         with ExitStack() as on_failure:
-            adapter = DuckDBAdapter(policy.server.memory_limit)
+            adapter = DuckDBAdapter(policy.server.memory_limit, progress_bar)
             on_failure.callback(adapter.close)
-            opening = _Opening(policy, adapter)
-            schema = opening.load()
+            found = _Opening(policy, adapter).load()
             adapter.lock()
             on_failure.pop_all()
     except Mistake as mistake:
         raise policy.error(mistake) from None
     except SourceError as error:
         raise GatewayError(str(error)) from None
-    return adapter, schema, opening.warnings
+    return found
 
 
 @contextmanager
 def _blaming(*key: str) -> Iterator[None]:
-    """What the policy names in vain is a mistake at that key."""
+    """What the policy names in vain is a mistake at that key, and what it leaves open one in its table."""
     try:
         yield
     except NotInSource as error:
         raise Mistake(key, str(error)) from None
+    except Undecided as error:
+        choices = " or ".join(map(shown, error.choices))
+        raise Mistake(key[:2], f"{error}. Write read.{error.setting} = {choices} in this table") from None
 
 
 class _Opening:
     def __init__(self, policy: Policy, adapter: DuckDBAdapter) -> None:
         self._policy = policy
         self._adapter = adapter
-        self.warnings = policy.warnings()
+        self._warnings = policy.warnings()
+        self._findings: dict[str, list[Finding]] = {}
         if policy.source:
             with _blaming("source"):
                 adapter.attach(policy.source)
@@ -62,21 +89,38 @@ class _Opening:
         for group in linked_columns(policy.tables):
             self._keys |= self._key_types(group)
 
-    def load(self) -> Schema:
-        # Every mistake of the policy is found before the first, perhaps long, load.
+    def load(self) -> Inspection:
+        # The policy's mistakes are found before the first, perhaps long, load of a private table.
         specs = [self._table_spec(name) for name in self._policy.tables]
         for spec in specs:
-            self.warnings += self._adapter.load(spec)
-        self._check_owners()
-        return {name: self._table_schema(name) for name in self._policy.tables}
+            with _blaming("tables", spec.name):
+                loaded = self._adapter.load(spec)
+            self._findings[spec.name] = loaded.findings
+            self._warnings += [f"{spec.name}: {warning}" for warning in loaded.warnings]
+            self._warnings += [f"{spec.name}.{finding.column}: {finding}" for finding in loaded.findings]
+        schema = {name: self._table_schema(name) for name in self._policy.tables}
+        errors = self._repeated_keys()
+        unowned = {} if errors else self._unowned()
+        return Inspection(self._adapter, schema, self._warnings, self._findings, unowned, errors)
 
     def _origin(self, name: str) -> Origin:
-        file = self._policy.tables[name].file
-        if file is None:
+        table = self._policy.tables[name]
+        if table.file is None:
             with _blaming("tables", name):
-                return self._adapter.open_table(name)
-        with _blaming("tables", name, "file"):
-            return self._adapter.open_files(self._policy.path.parent, file)
+                origin = self._adapter.open_table(name)
+        else:
+            with _blaming("tables", name, "file"):
+                folder = self._policy.path.parent
+                origin = self._adapter.open_files(folder, table.file, table.read.reading(), table.columns)
+        if origin.has_types:
+            keys = [("read", word) for word in table.read.model_fields_set] + [
+                ("columns", column, word)
+                for column, facts in table.columns.items()
+                for word in facts.model_fields_set & {"dates", "missing"}
+            ]
+            if keys:
+                raise Mistake(("tables", name, *keys[0]), "this key is only for CSV files and workbooks")
+        return origin
 
     def _unlisted(self, name: str) -> dict[str, ColumnPolicy]:
         """The columns of a table that lists none: all that can be used if it is public, and else none."""
@@ -86,9 +130,11 @@ class _Opening:
         usable: dict[str, str] = {}
         for place, column in enumerate(origin.columns, 1):
             if not column.name or column.name.lower() == ROW_ID:
-                self.warnings.append(f"{name}: column {place} is left out, for lack of a usable name")
+                self._warnings.append(f"{name}: column {place} is left out, for lack of a usable name")
             elif native_type(column.engine_type) is None:
-                self.warnings.append(f"{name}.{column.name}: left out; {column.engine_type} is not supported")
+                self._warnings.append(
+                    f"{name}.{column.name}: left out; {column.engine_type} is not supported"
+                )
             elif column.name.lower() in usable:
                 raise SourceError(f'{origin.label} has several columns named "{column.name}"; rename them')
             else:
@@ -145,15 +191,18 @@ class _Opening:
 
     def _table_spec(self, name: str) -> TableSpec:
         table, origin = self._policy.tables[name], self._origins[name]
+        known = {it: self._keys.get((name, it)) or self._own_type(name, it) for it in self._columns[name]}
+        untyped = [column for column, type in known.items() if type is None]
+        if table.public and untyped and isinstance(origin, TextFiles):
+            with _blaming("tables", name):
+                detected = self._adapter.detect(origin, [origin.find(column) for column in untyped])
+            known |= {column: found.type for column, found in zip(untyped, detected, strict=True)}
         columns = []
         for column, facts in self._columns[name].items():
-            type = self._keys.get((name, column)) or self._own_type(name, column)
-            type = type or (None if table.public else types.TEXT)
-            values = column_schema(("tables", name, "columns", column), facts, type).values if type else None
+            type = known[column] or types.TEXT
+            values = column_schema(("tables", name, "columns", column), facts, type).values
             labels = tuple(value for value in values or () if isinstance(value, str))
-            columns.append(
-                ColumnSpec(column, origin.find(column), type, (name, column) in self._keys, labels)
-            )
+            columns.append(ColumnSpec(column, origin.find(column), type, labels, table.read.reading(facts)))
         return TableSpec(name, origin, columns, table.public, table.one_row_per_unit)
 
     def _table_schema(self, name: str) -> TableSchema:
@@ -163,27 +212,45 @@ class _Opening:
             for column, facts in self._columns[name].items()
         )
         via = Via(link.column, link.table, link.key) if (link := table.unit_via) else None
-        return TableSchema(name, columns, table.entity, table.unit, via, table.max_rows, table.description)
+        pmw = pmw_schema(("tables", name, "pmw"), table.pmw, columns) if table.pmw else None
+        return TableSchema(
+            name,
+            columns,
+            table.entity,
+            table.unit,
+            via,
+            table.max_rows,
+            table.description,
+            pmw,
+            table.holdout_of,
+        )
 
-    def _check_owners(self) -> None:
-        tables = self._policy.tables
-        for parent, key in dict.fromkeys((v.table, v.key) for t in tables.values() if (v := t.unit_via)):
-            if repeats := self._adapter.count_repeats(parent, key):
-                raise GatewayError(
-                    f"{parent}.{key} must be unique, since a unit_via leads to it, "
-                    f"but {_rows(repeats)} the value of an earlier one",
-                    hint="A row would have several owners. Remove the duplicates, or name another key.",
-                )
+    def _repeated_keys(self) -> list[GatewayError]:
+        keys = dict.fromkeys((v.table, v.key) for t in self._policy.tables.values() if (v := t.unit_via))
+        return [
+            GatewayError(
+                f"{parent}.{key} must be unique, since a unit_via leads to it, "
+                f"but {_rows(repeats)} the value of an earlier one",
+                hint="A row would have several owners. Remove the duplicates, or name another key.",
+            )
+            for parent, key in keys
+            if (repeats := self._adapter.count_repeats(parent, key))
+        ]
+
+    def _unowned(self) -> dict[str, int]:
+        tables, counts = self._policy.tables, {}
         for name, table in tables.items():
             if not (table.unit or table.unit_via):
                 continue
             path = [tables[step] for step in self._policy.path_to_unit(name)]
             links = [(via.column, via.table, via.key) for step in path if (via := step.unit_via)]
-            if unowned := self._adapter.count_unowned(name, links, path[-1].unit or ROW_ID):
+            counts[name] = self._adapter.count_unowned(name, links, path[-1].unit or ROW_ID)
+            if unowned := counts[name]:
                 cause = (
                     f"{links[0][0]} leads to no owner in {links[0][1]}" if links else f"{table.unit} is NULL"
                 )
-                self.warnings.append(f"{name}: {_rows(unowned)} no owner and will not be counted ({cause})")
+                self._warnings.append(f"{name}: {_rows(unowned)} no owner and will not be counted ({cause})")
+        return counts
 
 
 def _named(type: Type) -> str:

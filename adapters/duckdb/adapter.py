@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,12 +14,17 @@ import duckdb
 
 from adapters.base import Control, EngineError, Interrupted, SourceError
 from adapters.duckdb.cells import literal, quote
+from adapters.duckdb.detect import Detected, detect_types
 from adapters.duckdb.expressions import SETTINGS, from_engine
-from adapters.duckdb.load import TableSpec, load_table
-from adapters.duckdb.origins import SOURCE, CsvFiles, DatabaseTable, Origin, ParquetFiles, fetch_row
+from adapters.duckdb.load import load_table
+from adapters.duckdb.origins import SOURCE, DatabaseTable, Origin, ParquetFiles, SourceColumn, fetch_row
 from adapters.duckdb.relations import render
+from adapters.duckdb.sheets import TextFiles
+from adapters.duckdb.specs import Loaded, TableSpec
 from adapters.duckdb.watchdog import Watchdog
 from adapters.files.locate import FileFormat, NotInSource, find_files, format_of, is_partitioned
+from adapters.progress import Progress, unseen
+from adapters.reading import Reading
 from adapters.tree import Relation
 from adapters.types import Kind, Row, Type
 
@@ -31,11 +36,16 @@ _SWITCHED_OFF = (
     "python_enable_replacements",
     "enable_external_file_cache",  # each file is read once
 )
+_SILENT_PROGRESS = (  # of the loading connection alone, which `query_progress` then reports
+    "SET enable_progress_bar_print = false",
+    "SET enable_progress_bar = true",
+)
 _CONVERTED = (Kind.INTERVAL, Kind.ARRAY)  # DuckDB's Python values for the other kinds are ours already
 
 
 class DuckDBAdapter:
-    def __init__(self, memory_limit: str | None = None) -> None:
+    def __init__(self, memory_limit: str | None = None, progress: Progress = unseen) -> None:
+        self._progress = progress
         self._scratch = Path(tempfile.mkdtemp(prefix="gateway-"))  # only this user may enter it
         self._remove_scratch = weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
         self._types: dict[str, dict[str, Type]] = {}
@@ -47,7 +57,7 @@ class DuckDBAdapter:
             config["memory_limit"] = memory_limit
         with _reading("the data"):
             self._connection = duckdb.connect(":memory:", config=config)
-            for statement in (*SETTINGS, "SET enable_progress_bar = false", "CREATE SCHEMA store"):
+            for statement in (*SETTINGS, *_SILENT_PROGRESS, "CREATE SCHEMA store"):
                 self._connection.execute(statement)
         self._watchdog = Watchdog(self._connection)
 
@@ -65,23 +75,38 @@ class DuckDBAdapter:
         with _reading(f'the table "{name}" of {self._database}'):
             return DatabaseTable(self._connection, self._database, name)
 
-    def open_files(self, folder: Path, pattern: str) -> Origin:
+    def open_files(self, folder: Path, pattern: str, reading: Reading, names: Collection[str]) -> Origin:
+        """`names` are the columns that the caller expects, by which a header is known."""
         paths = find_files(folder, pattern)
         formats = {format_of(path) for path in paths}
-        if len(formats) > 1:
+        if FileFormat.DUCKDB in formats:
+            raise NotInSource(f"{folder / pattern} is a DuckDB file; name it as the policy's source instead")
+        if len(formats) > 1 and FileFormat.PARQUET in formats:
             raise SourceError(f"{folder / pattern} matches both Parquet and other files; narrow the pattern")
         with _reading(str(folder / pattern)):
-            if FileFormat.CSV in formats:
-                return CsvFiles(self._connection, paths, self._scratch)
-            return ParquetFiles(self._connection, paths, hive=is_partitioned(pattern, paths))
+            if FileFormat.PARQUET in formats:
+                return ParquetFiles(self._connection, paths, hive=is_partitioned(pattern, paths))
+            return TextFiles(self._connection, paths, reading, names, self._scratch, self._progress)
 
-    def load(self, table: TableSpec) -> list[str]:
-        """Make the table reachable by a `Scan`. Gives warnings for the owner."""
+    def detect(
+        self, files: TextFiles, columns: Sequence[SourceColumn], tolerance: float = 0
+    ) -> list[Detected]:
+        """The types that the cells suggest. No private table may be served with them unseen by its owner."""
+        with _reading(files.label):
+            return detect_types(self._connection, files, columns, tolerance)
+
+    def load(self, table: TableSpec) -> Loaded:
+        """Make the table reachable by a `Scan`."""
         with _reading(table.origin.label):
-            self._types[table.name], warnings = load_table(self._connection, table)
+            self._types[table.name], loaded = load_table(self._connection, table, self._progress)
         if table.public:
             self._public.add(table.name)
-        return warnings
+        return loaded
+
+    def owner_rows(self, sql: str) -> list[Row]:
+        """Exact rows, for drafting a policy. The text is the gateway's own."""
+        with _reading("the data"):
+            return self._connection.execute(sql).fetchall()
 
     def count_repeats(self, table: str, column: str) -> int:
         """How many rows have a value that an earlier row has."""

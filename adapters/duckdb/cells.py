@@ -1,7 +1,7 @@
-"""How a source's cell becomes a value of one of our types. None of this SQL can raise on a row.
+"""How a cell of a database or a Parquet file becomes a value of one of our types.
 
-Text is matched against a pattern before it is cast, because DuckDB's casts are lenient: they read
-1.7 as the integer 2, 0x10 as 16 and 13/04/24 as a day in the year 13.
+None of this SQL can raise on a row. Text is matched against a pattern before it is cast, because DuckDB's
+casts are lenient: they read 1.7 as the integer 2, 0x10 as 16 and 13/04/24 as a day in the year 13.
 """
 
 from __future__ import annotations
@@ -34,15 +34,6 @@ _DAY = r"[0-9]{4}(?:-[0-9]{1,2}-|/[0-9]{1,2}/)[0-9]{1,2}"
 _CLOCK = r"[ T][0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?"
 _ZONE = r"Z|UTC|[+-][0-9]{2}(?::?[0-9]{2})?"
 _MOMENT = f"{_DAY}(?:{_CLOCK}(?: ?(?:{_ZONE}))?)?"
-
-# What every cell of a public column looks like when it has each type. A leading zero makes a code.
-DETECTED = {
-    types.BIGINT: r"-?(0|[1-9][0-9]*)",
-    types.DOUBLE: r"-?((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,3})?",
-    types.BOOLEAN: "(?i)true|false",
-    types.DATE: _DAY,
-    types.TIMESTAMP: _MOMENT,
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,9 +139,15 @@ def _within_calendar(value: str, type: Type) -> str:
     return f"CASE WHEN {value} BETWEEN {name} '0001-01-01' AND {name} '{last}' THEN {value} END"
 
 
-def written_form(type: Type) -> str:
-    """What a cell must look like to fit the type."""
+def rounded_text(type: Type) -> str:
     return {
+        Kind.NUMERIC: f"rounded to {type.scale} decimals; raise its scale to keep the digits",
+        Kind.DATE: 'lost a time of day; write type = "timestamp" to keep it',
+    }.get(type.kind, "lost digits below the microsecond")
+
+
+def unfit_text(type: Type) -> str:
+    return "read as NULL; expected " + {
         Kind.INTEGER: "a whole number such as 1200",
         Kind.DOUBLE: "a number such as 1200.5",
         Kind.NUMERIC: f"a number such as 1200.5, below 1e{(type.precision or 0) - (type.scale or 0)}",

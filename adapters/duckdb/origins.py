@@ -1,4 +1,4 @@
-"""Where a table's rows come from: the attached database, Parquet files or CSV files."""
+"""Where a table's rows come from: the attached database or Parquet files."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import difflib
 import glob
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,10 @@ import duckdb
 
 from adapters.base import SourceError
 from adapters.duckdb.cells import literal, quote
-from adapters.files.delimited import MAX_ROW_BYTES, CsvFile, inspect_csv, line_naming, write_regular
+from adapters.files.layout import name_key
 from adapters.files.locate import NotInSource
 
 SOURCE = '"attached source"'
-STAGING = "store.staging"
-_TOTALS = "('total', 'totals', 'total:', 'grand total', 'sum')"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,10 +33,9 @@ class RawRows:
     sql: str
     cells: Sequence[str]  # the SQL name of each column asked for
     stored: bool = False  # a base table's own columns: safe to scan in place, and in a fixed order
-    warnings: list[str] = field(default_factory=list)
 
 
-class Origin(ABC):
+class Origin:
     label: str
     columns: Sequence[SourceColumn]
     has_types = True
@@ -46,17 +43,17 @@ class Origin(ABC):
     def find(self, name: str) -> SourceColumn:
         """The column that the policy means by `name`: case and stray spaces do not matter."""
         found = [column for column in self.columns if column.name == name] or [
-            column for column in self.columns if column.name.strip().lower() == name.lower()
+            column for column in self.columns if name_key(column.name) == name_key(name)
         ]
         if len(found) > 1:
             raise SourceError(f'{self.label} has {len(found)} columns named "{name}"; rename all but one')
         if not found:
-            raise NotInSource(f'{self.label} has no column "{name}"; {self._advice(name)}')
+            advice = _nearest(name, [column.name for column in self.columns])
+            raise NotInSource(f'{self.label} has no column "{name}"; {advice}')
         return found[0]
 
-    def _advice(self, name: str) -> str:
-        return _nearest(name, [column.name for column in self.columns])
 
+class TypedOrigin(Origin, ABC):
     @abstractmethod
     def read(self, wanted: Sequence[SourceColumn]) -> RawRows: ...
 
@@ -72,17 +69,23 @@ def fetch_row(connection: duckdb.DuckDBPyConnection, sql: str) -> tuple[Any, ...
     return connection.execute(sql).fetchall()[0]
 
 
+def share_done(connection: duckdb.DuckDBPyConnection) -> float | None:
+    """Of the statement that another thread is running."""
+    percent = connection.query_progress()
+    return percent / 100 if percent >= 0 else None
+
+
 def _describe(connection: duckdb.DuckDBPyConnection, relation: str) -> list[SourceColumn]:
     rows = connection.execute(f"DESCRIBE SELECT * FROM {relation}").fetchall()
     return [SourceColumn(row[0], row[1]) for row in rows]
 
 
-def _exactly(path: Path) -> str:
+def exactly(path: Path) -> str:
     """DuckDB takes every path for a pattern."""
     return literal(glob.escape(str(path)))
 
 
-class DatabaseTable(Origin):
+class DatabaseTable(TypedOrigin):
     """A table or view of the attached file: the one in `main`, or else the only one of that name."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, database: Path, name: str) -> None:
@@ -114,7 +117,7 @@ class DatabaseTable(Origin):
         return RawRows(self._sql, [quote(column.name) for column in wanted], stored)
 
 
-class ParquetFiles(Origin):
+class ParquetFiles(TypedOrigin):
     def __init__(self, connection: duckdb.DuckDBPyConnection, paths: Sequence[Path], *, hive: bool) -> None:
         """With `hive`, a folder named like `year=2024` gives its files a text column."""
         self._connection = connection
@@ -124,7 +127,7 @@ class ParquetFiles(Origin):
         self.columns = _describe(connection, self._reader(paths[:1]))
 
     def _reader(self, paths: Sequence[Path]) -> str:
-        return f"read_parquet([{', '.join(map(_exactly, paths))}], union_by_name = true, {self._options})"
+        return f"read_parquet([{', '.join(map(exactly, paths))}], union_by_name = true, {self._options})"
 
     def read(self, wanted: Sequence[SourceColumn]) -> RawRows:
         # DuckDB would round, or fill with NULL, to make the files agree.
@@ -136,93 +139,3 @@ class ParquetFiles(Origin):
                     "write all files of a table with one schema"
                 )
         return RawRows(self._reader(self._paths), [quote(column.name) for column in wanted])
-
-
-class CsvFiles(Origin):
-    """Every cell is read as text into the staging table."""
-
-    has_types = False
-
-    def __init__(self, connection: duckdb.DuckDBPyConnection, paths: Sequence[Path], scratch: Path) -> None:
-        self._connection = connection
-        self._copy = scratch / "regular.csv"
-        self._files = [inspect_csv(path) for path in paths]
-        self._header = self._files[0].header
-        self.label = str(paths[0])
-        self.columns = [SourceColumn(name, "VARCHAR") for name in self._header]
-        for file in self._files:
-            if [name.lower() for name in file.header] != [name.lower() for name in self._header]:
-                raise SourceError(
-                    f"{file.path} has another header than {self.label}; give all files the same"
-                )
-
-    def _advice(self, name: str) -> str:
-        line = line_naming(self._files[0], name)
-        return (
-            f"line {line} looks like the header, so remove the lines above it"
-            if line
-            else super()._advice(name)
-        )
-
-    def read(self, wanted: Sequence[SourceColumn]) -> RawRows:
-        cells = [f"c{self.columns.index(column)}" for column in wanted]
-        definitions = "".join(f", {cell} VARCHAR" for cell in cells)
-        self._connection.execute(f"CREATE TABLE {STAGING} (oddity VARCHAR{definitions})")
-        warnings: list[str] = []
-        for file in self._files:
-            (start,) = fetch_row(self._connection, f"SELECT count(*) FROM {STAGING}")
-            if not self._insert(file.path, file.gzipped, cells, file.lines):
-                warnings += self._insert_regular_copy(file, cells)
-            self._reject_oddities(file, start)
-        (empty,) = fetch_row(self._connection, f"SELECT count(*) FROM {STAGING} WHERE oddity = 'empty'")
-        if empty:
-            warnings.append(f"rows in which every cell is empty are left out: {empty:,}")
-        return RawRows(f"{STAGING} WHERE oddity IS DISTINCT FROM 'empty'", cells, warnings=warnings)
-
-    def _insert_regular_copy(self, file: CsvFile, cells: Sequence[str]) -> list[str]:
-        try:
-            copy = write_regular(file, self._copy)
-            if not self._insert(self._copy, False, cells, copy.rows):
-                raise SourceError(f"{file.path} has a row longer than the limit of {MAX_ROW_BYTES:,} bytes")
-        finally:
-            self._copy.unlink(missing_ok=True)
-        return copy.warnings
-
-    def _insert(self, path: Path, gzipped: bool, cells: Sequence[str], expected: int | None) -> bool:
-        """Add the file's rows, provided that DuckDB finds just as many as expected."""
-        if expected is None:
-            return False
-        names = [f"c{place}" for place in range(len(self._header))]
-        first = f"coalesce({', '.join(names)})"
-        repeats = " AND ".join(f"c{i} = {literal(name)}" for i, name in enumerate(self._header) if name)
-        oddity = (
-            f"CASE WHEN {first} IS NULL THEN 'empty' WHEN lower({first}) IN {_TOTALS} THEN 'total' "
-            f"WHEN {repeats if len(names) > 1 and repeats else 'false'} THEN 'header' END"
-        )
-        reader = (
-            f"read_csv({_exactly(path)}, auto_detect = false, header = true, strict_mode = true, "
-            f"delim = ',', quote = '\"', escape = '\"', hive_partitioning = false, "
-            f"compression = '{'gzip' if gzipped else 'none'}', max_line_size = {MAX_ROW_BYTES}, "
-            f"columns = {dict.fromkeys(names, 'VARCHAR')})"
-        )
-        self._connection.begin()
-        try:
-            insert = f"INSERT INTO {STAGING} SELECT {', '.join([oddity, *cells])} FROM {reader}"
-            complete = fetch_row(self._connection, insert) == (expected,)
-        except duckdb.InvalidInputException:
-            complete = False
-        self._connection.execute("COMMIT" if complete else "ROLLBACK")
-        return complete
-
-    def _reject_oddities(self, file: CsvFile, start: int) -> None:
-        header, first_total, last = fetch_row(
-            self._connection,
-            "SELECT min(rowid) FILTER (oddity = 'header'), min(rowid) FILTER (oddity = 'total'), "
-            f"max(rowid) FILTER (oddity IS DISTINCT FROM 'empty') FROM {STAGING} WHERE rowid >= {start}",
-        )
-        if header is not None:
-            raise SourceError(
-                f"{file.path} repeats its header as row {header - start + 1:,}; remove that row"
-            )
-        if first_total is not None and first_total == last and len(file.header) > 1:
-            raise SourceError(f"{file.path} ends with a totals row; remove it, or move it up if it is data")

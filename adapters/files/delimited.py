@@ -1,205 +1,232 @@
-"""The form of a CSV file. Nothing is guessed: a file is comma-separated UTF-8, or an error says what it is.
+"""The rows of a CSV file.
 
 An engine's reader is fast, but drops rows of an irregular file in silence. So its work is accepted
-only if it finds one row on each line. Any other file goes through `write_regular`, the one place that
+only if it finds one row on each line. Any other file goes through `RegularCopy`, the one place that
 turns what people save into what engines read.
 """
 
 from __future__ import annotations
 
-import codecs
 import csv
-import gzip
-import io
 import re
-import zlib
-from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, cast
+
+import numpy as np
 
 from adapters.base import SourceError
+from adapters.files.layout import Layout, name_key
+from adapters.files.spelling import SPACES
+from adapters.files.text import WESTERN, TextFile
+from adapters.reading import Reading, Undecided
 
-MAX_ROW_BYTES = 2_000_000
-MAX_COLUMNS = 10_000
-_OTHER_SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "vertical bars"}
-_SAVE_AS = "save it as comma-separated UTF-8"
+TOTALS = (  # valid for Python and for RE2
+    r"(?:(?:grand |sub-? ?)?totals?|sum|summe|gesamt|gesamtsumme|gesamtergebnis|insgesamt|totale|totaal"
+    r"|total g[eé]n[eé]ral|итого|合计|合計)(?: ?:| \(.*\))?"
+)
+_TOTALS = re.compile(TOTALS, re.IGNORECASE)
+_WORD = re.compile(r"[^\W\d_]{2}")
+_SENTENCE = re.compile(r"[^\W\d_].*[ :]|[*#]")
 
 
 @dataclass(frozen=True, slots=True)
 class CsvFile:
-    path: Path
-    gzipped: bool
-    header: tuple[str, ...]
-    padded: bool  # a space follows every comma, and is no part of the cell
-    lines: int | None  # below the header, less blank ones at the end; None if the layout is irregular
+    text: TextFile
+    layout: Layout
+    reading: Reading
 
 
-@dataclass(frozen=True, slots=True)
+def count_regular_rows(file: CsvFile) -> int | None:
+    """The lines below the header, less blank ones at the end. None if an engine might misread them."""
+    layout = file.layout
+    if not file.text.may_be_utf8 or file.reading.skip_rows or layout.last_header_line > layout.header_line:
+        return None
+    # Readers differ on whether a quote after spaces opens a cell.
+    late_quote = re.compile(rb'[%s\r\n] +"' % re.escape(layout.separator.encode()))
+    returns = feeds = pairs = trailing = 0
+    with file.text.open() as stream:
+        chunk = stream.read(2**18)
+        if layout.header_line > 1 and b'"' in b"".join(chunk.splitlines()[: layout.header_line - 1]):
+            return None
+        before = b"\n"
+        while chunk:
+            chunk += stream.readline(2**22)
+            if b'"' in chunk and b' "' in chunk and late_quote.search(before + chunk):
+                return None
+            codes = np.frombuffer(chunk, np.uint8)
+            is_feed = codes == 10
+            feeds += int(np.count_nonzero(is_feed))
+            if b"\r" in chunk:
+                is_return = codes == 13
+                returns += int(np.count_nonzero(is_return))
+                pairs += int(np.count_nonzero(is_return[:-1] & is_feed[1:]))
+            end = chunk[len(chunk.rstrip(b"\r\n")) :]
+            trailing = len(end) - end.count(b"\r\n") + (trailing if len(end) == len(chunk) else 0)
+            chunk = stream.read(2**18)
+    if returns and feeds and not returns == feeds == pairs:
+        return None
+    return returns + feeds - pairs - trailing + 1 - layout.header_line
+
+
+class LineNumbers:
+    """The line on which each row starts. Only a row that does not follow the line before takes memory."""
+
+    def __init__(self, first_line: int) -> None:
+        self._rows, self._lines = array("q", [0]), array("q", [first_line])
+
+    def jump(self, row: int, line: int) -> None:
+        self._rows.append(row)
+        self._lines.append(line)
+
+    def of(self, row: int) -> int:
+        place = bisect_right(self._rows, row) - 1
+        return self._lines[place] + row - self._rows[place]
+
+
 class RegularCopy:
-    rows: int
-    warnings: list[str]
+    """The file's data rows alone, as comma-separated UTF-8 with every cell quoted."""
 
+    def __init__(self, file: CsvFile) -> None:
+        self._file = file
+        self._label = file.text.label
+        self._header = [name_key(name) for name in file.layout.header]
+        self._named = max(place for place, name in enumerate(self._header, 1) if name)
+        self._left_out: dict[str, list[int]] = {}  # by kind: how many, and the first line
+        self.rows = 0
+        self.lines = LineNumbers(file.layout.last_header_line + 1)
+        self.warnings: list[str] = []
+        self.found_extra_rows = False
 
-def inspect_csv(path: Path) -> CsvFile:
-    with _open(path) as file:
-        gzipped = isinstance(file, gzip.GzipFile)
-        lines, uniform = _count_lines(path, file)
-    with closing(_records(path)) as records:
-        line, header = next(((line, row) for line, row in records if not _blank(row)), (0, []))
-    _check_header(path, header)
-    names = tuple(name.strip().removeprefix('"').removesuffix('"') for name in header)
-    padded = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
-    return CsvFile(path, gzipped, names, padded, lines - 1 if uniform and line == 1 and not padded else None)
+    def write(self, target: Path) -> None:
+        width, separator = len(self._header), self._file.layout.separator
+        expected, swallowing = self.lines.of(0), None
+        with target.open("w", encoding="utf-8", newline="") as copy:
+            writer = csv.writer(copy, lineterminator="\n", quoting=csv.QUOTE_ALL)
+            writer.writerow(range(width))
+            for line, last_line, row in self._data():
+                if line != expected:
+                    self.lines.jump(self.rows, line)
+                spans = last_line > line and not swallowing
+                if spans and any(cell.count(separator) >= width - 1 > 0 for cell in row):
+                    swallowing = line
+                writer.writerow(row if len(row) == width else self._fitted(line, row))
+                self.rows += 1
+                expected = line + 1
+        self._warn(swallowing)
 
+    def _warn(self, swallowing: int | None) -> None:
+        text = self._file.text
+        name = Path(self._label).name
+        for kind, (count, line) in self._left_out.items():
+            where = f"{'first on ' * (count > 1)}line {line:,} of {name}"
+            self.warnings.append(f"{count:,} row{'s' * (count > 1)} ({where}) left out as {kind}")
+        if swallowing:
+            self.warnings.append(
+                f"a quoted cell on line {swallowing:,} of {name} runs on over what may be other rows; "
+                "check that its quote was not left open"
+            )
+        if text.first_western_line and not text.encoding:
+            self.warnings.append(
+                f"{name} is not UTF-8 (line {text.first_western_line:,}), and is read as {WESTERN}; "
+                "read.encoding confirms or changes that"
+            )
 
-def line_naming(file: CsvFile, column: str) -> int | None:
-    """The early line that looks like the real header, where a title stands above it."""
-    with closing(_records(file.path)) as records:
-        for line, row in islice(records, 1, 30):
-            if column.lower() in (cell.strip().lower() for cell in row):
-                return line
-    return None
+    def _records(self) -> Iterator[tuple[int, int, list[str]]]:
+        """Each record below the header, with its first and last line."""
+        above = self._file.layout.last_header_line
+        with self._file.text.lines() as lines:
+            reader = csv.reader(
+                islice(lines, above, None),
+                delimiter=self._file.layout.separator,
+                strict=True,
+                skipinitialspace=True,
+            )
+            line = above + 1
+            try:
+                for row in reader:
+                    last_line = above + reader.line_num
+                    yield line, last_line, row
+                    line = last_line + 1
+            except csv.Error:
+                raise SourceError(
+                    f"{self._label}, line {line:,}: a quote is left open, or text follows a closing quote. "
+                    'A quote inside a quoted cell is written twice ("")'
+                ) from None
 
+    def _data(self) -> Iterator[tuple[int, int, list[str]]]:
+        """The records that are data. Totals and notes are expected at the end, and only there."""
+        skip = self._file.reading.skip_rows or 0
+        blank = empty = first_blank = 0
+        footer: list[tuple[int, list[str]]] = []
+        for line, last_line, row in self._records():
+            first = row[0].strip(SPACES) if row else ""
+            if not (first or (first := next(filter(None, (cell.strip(SPACES) for cell in row)), ""))):
+                first_blank = first_blank if blank else line
+                blank, empty = blank + 1, empty + (len(row) > 1)
+                continue
+            if skip:
+                skip, blank, empty = skip - 1, 0, 0
+                continue
+            if not first[0].isdigit():
+                if self._repeats_header(row):
+                    self._leave_out("a repeated header", line)
+                    continue
+                if self._is_extra(first, row, set_apart=bool(blank or footer)):
+                    footer.append((line, row))
+                    if len(footer) > 1000:
+                        self._reject_amid_data(footer)
+                    continue
+            if footer:
+                self._reject_amid_data(footer)
+            if blank:
+                if len(self._header) == 1:  # here a blank line is a row with a NULL
+                    yield from ((first_blank + step, 0, [""]) for step in range(blank))
+                elif empty:
+                    self._leave_out("empty", first_blank, empty)
+                blank = empty = 0
+            yield line, last_line, row
+        self.found_extra_rows = bool(footer)
+        if footer and self._file.reading.extra_rows is None:
+            kind = 'totals or notes; read.extra_rows = "drop" confirms that, and "keep" reads them as data'
+            self._leave_out(kind, footer[0][0], len(footer))
 
-def write_regular(file: CsvFile, target: Path) -> RegularCopy:
-    """Copy the rows under a header of numbers, every cell quoted. A row of the wrong width is an error."""
-    width = len(file.header)
-    rows = 0
-    swallowing: list[int] = []
-    with target.open("w", encoding="utf-8", newline="") as copy:
-        writer = csv.writer(copy, lineterminator="\n", quoting=csv.QUOTE_ALL)
-        writer.writerow(range(width))
-        for line, row in _body(file):
-            if len(row) < width or any(row[width:]):
-                raise SourceError(_wrong_width(file, line, len(row)))
-            if not swallowing and any("\n" in cell and cell.count(",") >= width - 1 > 0 for cell in row):
-                swallowing.append(line)
-            writer.writerow(row[:width])
-            rows += 1
-    warnings = [
-        f"a quoted cell on line {line} of {file.path.name} runs on over what may be other rows; "
-        "check that its quote was not left open"
-        for line in swallowing
-    ]
-    return RegularCopy(rows, warnings)
+    def _repeats_header(self, row: list[str]) -> bool:
+        named = self._named
+        if named == 1 or name_key(row[named - 1] if len(row) >= named else "") != self._header[named - 1]:
+            return False
+        return [name_key(cell.strip(SPACES)) for cell in row[:named]] == self._header[:named]
 
+    def _is_extra(self, first: str, row: list[str], *, set_apart: bool) -> bool:
+        if self._named == 1 or self._file.reading.extra_rows == "keep":
+            return False
+        if _TOTALS.fullmatch(first):
+            return sum(bool(_WORD.search(cell)) for cell in row) == 1
+        short = len(row) == 1 and not self._file.reading.short_rows
+        if not (short or (set_apart and _SENTENCE.search(first))):
+            return False
+        return not any(cell.strip(SPACES) for cell in row[1:])
 
-def _body(file: CsvFile) -> Iterator[tuple[int, list[str]]]:
-    """The rows below the header. A blank line is a row only amid the cells of a lone column."""
-    last_line = 0
-    blank_lines = 0
-    for line, row in _records(file.path, padded=file.padded):
-        if _blank(row):
-            blank_lines += len(file.header) == 1
-            continue
-        if last_line:
-            yield from ((line, [""]) for _ in range(blank_lines))
-            yield line, row
-        last_line, blank_lines = line, 0
+    def _reject_amid_data(self, extras: list[tuple[int, list[str]]]) -> None:
+        for line, row in extras:
+            self._fitted(line, row)
+            if self._file.reading.extra_rows is None:
+                cause = f"{self._label}, line {line:,}: this looks like a total or a note, but data follows"
+                raise Undecided(cause, "extra_rows", "drop", "keep")
+            self._leave_out("totals or notes amid the data", line)
+        extras.clear()
 
+    def _leave_out(self, kind: str, line: int, count: int = 1) -> None:
+        self._left_out.setdefault(kind, [0, line])[0] += count
 
-def _blank(row: list[str]) -> bool:
-    return not row or (len(row) == 1 and not row[0].strip(" \t\x1a"))  # 1A ends a DOS file
-
-
-def _wrong_width(file: CsvFile, line: int, found: int) -> str:
-    width = len(file.header)
-    if width == 1:
-        advice = "Remove any title above the header, and quote a cell that holds a comma"
-    elif found > width:
-        advice = "Quote a cell that holds a comma, or write its number without one"
-    else:
-        advice = "Give the row its empty cells, or remove it if it is a note or a footer"
-    return f"{file.path}, line {line}: expected {width} cells as in the header, found {found}. {advice}"
-
-
-def _check_header(path: Path, header: list[str]) -> None:
-    if not header:
-        raise SourceError(f"{path} is empty; expected a header line of column names")
-    if re.fullmatch(r"sep=.?", ",".join(header).strip()):
-        raise SourceError(f"{path} starts with a sep= line; remove that line, and {_SAVE_AS}")
-    _check_separator(path, ",".join(header))
-    if len(header) > MAX_COLUMNS:
-        raise SourceError(f"{path} has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}")
-    if len(header) > 2 and not any(name.strip() for name in header[1:]):
-        raise SourceError(f"{path} starts with a title or an empty row; remove the lines above the header")
-
-
-def _check_separator(path: Path, first_line: str) -> None:
-    for separator, name in _OTHER_SEPARATORS.items():
-        if first_line.strip().count(separator) > first_line.count(","):
-            raise SourceError(f"{path} is separated by {name}; {_SAVE_AS}")
-
-
-def _records(path: Path, *, padded: bool = False) -> Generator[tuple[int, list[str]], None, None]:
-    """Each record, with the line on which it starts."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
-    with _open(path) as file, io.TextIOWrapper(file, encoding="utf-8-sig", newline="") as text:
-        reader = csv.reader(text, strict=True, skipinitialspace=padded)
-        line = 1
-        try:
-            for row in reader:
-                yield line, row
-                line = reader.line_num + 1
-        except csv.Error:
-            if line == 1:
-                text.seek(0)
-                _check_separator(path, text.readline())
-            raise SourceError(
-                f"{path}, line {line}: a quote is left open, or text follows a closing quote. "
-                'A quote inside a quoted cell is written twice ("")'
-            ) from None
-
-
-def _count_lines(path: Path, file: BinaryIO) -> tuple[int, bool]:
-    """Check the encoding. Gives the lines up to the last that is not empty, and whether all end alike."""
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    returns = feeds = pairs = trailing = line_bytes = 0
-    while chunk := file.read(2**20):
-        if chunk.endswith(b"\r"):
-            chunk += file.read(1)
-        before = returns + feeds - pairs
-        if b"\0" in chunk:
-            raise SourceError(f"{path} holds NUL bytes, so it is UTF-16 or not text; {_SAVE_AS}")
-        try:
-            decoder.decode(chunk)
-        except UnicodeDecodeError as error:
-            raise _not_utf8(path, before + _breaks(error.object[: error.start]) + 1) from None
-        feeds += chunk.count(b"\n")
-        if b"\r" in chunk:
-            returns += chunk.count(b"\r")
-            pairs += chunk.count(b"\r\n")
-        content = chunk.rstrip(b"\r\n")
-        trailing = _breaks(chunk[len(content) :]) + (0 if content else trailing)
-        first_break = re.search(b"[\r\n]|$", chunk)
-        if first_break and line_bytes + first_break.start() > MAX_ROW_BYTES:
-            raise SourceError(f"{path}, line {before + 1}: longer than the limit of {MAX_ROW_BYTES:,} bytes")
-        last_break = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
-        line_bytes = len(chunk) - last_break - 1 + (line_bytes if last_break < 0 else 0)
-    lines = returns + feeds - pairs - trailing + 1
-    if decoder.getstate()[0]:
-        raise _not_utf8(path, lines)
-    return lines, not returns or not feeds or returns == feeds == pairs
-
-
-def _breaks(content: bytes) -> int:
-    return content.count(b"\n") + content.count(b"\r") - content.count(b"\r\n")
-
-
-def _not_utf8(path: Path, line: int) -> SourceError:
-    return SourceError(f"{path}, line {line}: not UTF-8 (perhaps Windows-1252 or Latin-1); {_SAVE_AS}")
-
-
-@contextmanager
-def _open(path: Path) -> Iterator[BinaryIO]:
-    try:
-        with path.open("rb") as file:
-            gzipped = file.peek(2).startswith(b"\x1f\x8b")
-            yield cast(BinaryIO, gzip.GzipFile(fileobj=file)) if gzipped else file
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise SourceError(f"{path} is a damaged or incomplete gzip file") from None
-    except OSError as error:
-        raise SourceError(f"cannot read {path}: {error.strerror}") from None
+    def _fitted(self, line: int, row: list[str]) -> list[str]:
+        width = len(self._header)
+        cause = f"{self._label}, line {line:,}: expected {width} cells as in the header, found {len(row)}"
+        if any(cell.strip(SPACES) for cell in row[width:]):
+            raise SourceError(f"{cause}. Put a cell that holds the separator in quotes")
+        if len(row) < self._named and not self._file.reading.short_rows:
+            raise Undecided(f"{cause}. Mend the row, unless it only lacks empty cells", "short_rows", True)
+        return row[:width] + [""] * (width - len(row))

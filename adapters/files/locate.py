@@ -18,11 +18,12 @@ class NotInSource(SourceError):
 class FileFormat(Enum):
     CSV = "CSV"
     PARQUET = "Parquet"
+    WORKBOOK = "workbook"
+    DUCKDB = "DuckDB"
 
 
 _FOREIGN = {
-    b"PK\x03\x04": "a workbook or a zip archive",
-    b"\xd0\xcf\x11\xe0": "a workbook",
+    b"%PDF-": "a PDF document",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
     b"\xfd7zXZ": "compressed with xz",
     b"BZh91AY": "compressed with bzip2",
@@ -50,7 +51,9 @@ def format_of(path: Path) -> FileFormat:
     except OSError as error:
         raise SourceError(f"cannot read {path}: {error.strerror}") from None
     if start[8:12] == b"DUCK" and b"\0" in start:
-        raise SourceError(f"{path} is a DuckDB file; name it as the policy's source instead")
+        return FileFormat.DUCKDB
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return FileFormat.WORKBOOK
     for magic, description in _FOREIGN.items():
         if start.startswith(magic):
             raise SourceError(f"{path} is {description}, which is not supported; save it as CSV or Parquet")

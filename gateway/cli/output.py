@@ -86,11 +86,11 @@ def print_json(value: object) -> None:
 
 
 def _jsonable(value: object) -> object:
-    """JSON has no NaN or infinity, so they become null."""
+    """JSON has no NaN or infinity. They become PostgreSQL's texts, since null would mean "no margin"."""
     if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():
         return int(value)
     if isinstance(value, float | Decimal | Fraction):
-        return float(value) if math.isfinite(value) else None
+        return float(value) if math.isfinite(value) else json.dumps(float(value))
     if isinstance(value, Mapping):
         return {key: _jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

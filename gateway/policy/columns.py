@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from decimal import Context, Decimal
@@ -11,9 +12,9 @@ from typing import Any
 
 from adapters import types
 from adapters.types import Kind, Type, Value
-from gateway.policy.fields import Constant, Mistake, shown
-from gateway.policy.model import ColumnPolicy
-from gateway.policy.schema import ColumnSchema
+from gateway.policy.fields import Constant, Mistake, shown, suggestion
+from gateway.policy.model import ColumnPolicy, PmwPolicy
+from gateway.policy.schema import ColumnSchema, Pmw
 
 DEFAULT_SCALE = 8
 WHOLE_DIGITS = 16  # of a decimal that is read from text
@@ -66,7 +67,27 @@ def column_schema(key: tuple[str, ...], column: ColumnPolicy, type: Type) -> Col
                 raise Mistake((*key, "values"), f"expected values within min and max, found {shown(value)}")
         if type.is_number:
             low, high = min(values) if low is None else low, max(values) if high is None else high
-    return ColumnSchema(key[-1], type, low, high, values, column.description)
+    for word in ("grain", "dates"):
+        if getattr(column, word) and not type.is_time:
+            raise Mistake((*key, word), f"only dates and timestamps have this key, and this is {type}")
+    if column.grain in ("minute", "hour") and type.kind is Kind.DATE:
+        raise Mistake((*key, "grain"), f'expected "day" or longer for a date, found {shown(column.grain)}')
+    return ColumnSchema(key[-1], type, low, high, values, column.description, column.grain)
+
+
+def pmw_schema(key: tuple[str, ...], pmw: PmwPolicy, columns: Sequence[ColumnSchema]) -> Pmw:
+    by_name = {column.name: column for column in columns}
+    if not pmw.columns:
+        raise Mistake((*key, "columns"), "expected at least one column")
+    for name in pmw.columns:
+        if (column := by_name.get(name)) is None:
+            problem = f"the table lists no column {shown(name)}{suggestion(name, by_name)}"
+            raise Mistake((*key, "columns"), problem)
+        whole_range = column.type.kind is Kind.INTEGER and None not in (column.low, column.high)
+        if not (column.values or whole_range or column.type.kind is Kind.BOOLEAN):
+            problem = f"{shown(name)} needs values, or to be a boolean or an integer with min and max"
+            raise Mistake((*key, "columns"), problem)
+    return Pmw(tuple(dict.fromkeys(pmw.columns)), pmw.share)
 
 
 def _bound(key: tuple[str, ...], value: Constant | None, type: Type) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import difflib
 import json
 import re
@@ -96,6 +97,28 @@ def _constants(value: object) -> tuple[Constant, ...]:
     return tuple(value)
 
 
+def _texts(value: object) -> tuple[str, ...]:
+    if not isinstance(value, list) or not all(_is_text(item) or type(item) is int for item in value):
+        raise ValueError(f'expected a list of texts such as ["NA", "-"], found {shown(value)}')
+    return tuple(str(item).strip() for item in value)
+
+
+def _is_encoding(value: object) -> bool:
+    try:
+        return isinstance(value, str) and bool("a".encode(codecs.lookup(value).name))
+    except (LookupError, ValueError):
+        return False
+
+
+Texts = Annotated[tuple[str, ...], PlainValidator(_texts)]
+Encoding = Annotated[str, _expecting('an encoding such as "utf-8" or "windows-1252"', _is_encoding)]
+Separator = Annotated[
+    str,
+    _expecting(
+        'one character such as ";" or "\\t"',
+        lambda v: isinstance(v, str) and re.fullmatch(r"[\t\x01\x1f!#-/:-@[-`{-~]", v),
+    ),
+]
 Text = Annotated[str, _expecting("a text in quotes", _is_text)]
 Name = Annotated[str, _expecting("a text in quotes that is not empty", lambda v: _is_text(v) and v.strip())]
 Flag = Annotated[bool, _expecting("true or false", lambda v: isinstance(v, bool))]
@@ -116,6 +139,12 @@ Delta = Annotated[
         "a number from 1e-100 to below 1, such as 1e-6",
         lambda v: _is_number(v) and (v == 0 or Decimal("1e-100") <= v < 1),
         Fraction,
+    ),
+]
+Share = Annotated[
+    Fraction,
+    _expecting(
+        "a share from 0.001 to 1, such as 0.5", lambda v: _is_number(v) and 1 <= v * 1000 <= 1000, Fraction
     ),
 ]
 Seconds = Annotated[

@@ -115,8 +115,12 @@ def _example(key: tuple[str, ...]) -> str:
 def _unknown_key(key: tuple[str, ...]) -> str:
     section: type[model.Section]
     match key:
-        case ("tables", _, "pmw"):
-            return "private multiplicative weights are not supported; remove this section"
+        case ("tables", _, "pmw", _):
+            section = model.PmwPolicy
+        case ("tables", _, "read", _):
+            section = model.ReadPolicy
+        case ("tables", name, word) if word in model.ReadPolicy.model_fields:
+            return f"write read.{word} here, or put the key under [tables.{name}.read]"
         case ("tables", _, "columns", _, _):
             section = model.ColumnPolicy
         case ("tables", _, "unit_via", _):
@@ -141,7 +145,7 @@ def _resolve(path: Path, file: PolicyFile) -> Policy:
     tables = resolve_tables(file.tables)
     for name, table in tables.items():
         if table.file is not None:
-            located = _local(("tables", name, "file"), table.file, "a CSV or Parquet file")
+            located = _local(("tables", name, "file"), table.file, "a CSV file, a Parquet file or a workbook")
             tables[name] = table.model_copy(update={"file": located})
         elif file.source is None:
             raise Mistake(("tables", name), 'expected file = "...", or a source at the top of the policy')

@@ -7,22 +7,27 @@ import json
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict
 
+from adapters.reading import DATE_STYLES, Reading
 from gateway.errors import UsageError
 from gateway.policy.fields import (
     Bound,
     Constants,
     Delta,
+    Encoding,
     Epsilon,
     Flag,
     Mistake,
     Name,
     Seconds,
+    Separator,
+    Share,
     Size,
     Text,
+    Texts,
     Version,
     one_of,
     shown,
@@ -31,6 +36,7 @@ from gateway.policy.fields import (
 
 WEAK_EPSILON = 10
 TYPE_NAMES = ("integer", "double", "decimal", "text", "boolean", "date", "timestamp")
+GRAINS = ("minute", "hour", "day", "week", "month", "quarter", "year")
 
 
 class Section(BaseModel):
@@ -72,6 +78,9 @@ class ColumnPolicy(Section):
     min: Bound | None = None
     max: Bound | None = None
     values: Constants | None = None
+    grain: Annotated[str, one_of(*GRAINS)] | None = None
+    dates: Annotated[str, one_of(*DATE_STYLES)] | None = None
+    missing: Texts | None = None
     description: Text | None = None
 
 
@@ -81,16 +90,47 @@ class ViaPolicy(Section):
     key: Name
 
 
+class ReadPolicy(Section):
+    """How a CSV file or a workbook is written."""
+
+    sheet: Name | None = None
+    encoding: Encoding | None = None
+    separator: Separator | None = None
+    header_line: Annotated[int, whole(1, 10**6)] | None = None
+    skip_rows: Annotated[int, whole(0, 10**6)] | None = None
+    short_rows: Flag | None = None
+    extra_rows: Annotated[str, one_of("drop", "keep")] | None = None
+    decimal: Annotated[str, one_of(".", ",")] | None = None
+    dates: Annotated[str, one_of(*DATE_STYLES)] | None = None
+    first_year: Annotated[int, whole(1000, 9900)] | None = None
+    missing: Texts | None = None
+
+    def reading(self, column: ColumnPolicy | None = None) -> Reading:
+        own = {"dates": column.dates, "missing": column.missing} if column else {}
+        settings: dict[str, Any] = dict(self) | {key: it for key, it in own.items() if it is not None}
+        return Reading(**settings)
+
+
+class PmwPolicy(Section):
+    """The columns that 'pmw' and 'median' queries may use, and the most of a budget that they take."""
+
+    columns: Texts
+    share: Share = Fraction(1, 2)
+
+
 class TablePolicy(Section):
     """In a loaded policy every private table has its `entity`, and lists its unit and key columns."""
 
     file: Name | None = None
+    read: ReadPolicy = ReadPolicy()
     unit: Name | None = None
     unit_via: ViaPolicy | None = None
     one_row_per_unit: Flag = False
     public: Flag = False
     entity: Name | None = None
     max_rows: Annotated[int, whole(1, 10**9)] | None = None
+    holdout_of: Name | None = None
+    pmw: PmwPolicy | None = None
     description: Text | None = None
     columns: dict[str, ColumnPolicy] = {}
 
@@ -153,7 +193,8 @@ class Policy:
             column: {key: value for key, value in facts if value is not None and key != "description"}
             for column, facts in table.columns.items()
         }
-        return [name, place.as_posix(), table.max_rows, columns]
+        reading = {key: value for key, value in table.read if value is not None}
+        return [name, place.as_posix(), table.max_rows, columns, reading]
 
     def warnings(self) -> list[str]:
         found = [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import TypeAlias
 
 from adapters.types import Type, Value
@@ -19,6 +20,15 @@ class ColumnSchema:
     high: Value = None
     values: tuple[Value, ...] | None = None
     description: str | None = field(default=None, compare=False, repr=False)
+    grain: str | None = None  # ranges on a date or timestamp snap to it
+
+
+@dataclass(frozen=True, slots=True)
+class Pmw:
+    """Each column has `values` or whole bounds, or is boolean."""
+
+    columns: tuple[str, ...]
+    share: Fraction
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +51,8 @@ class TableSchema:
     via: Via | None = None
     max_rows: int | None = None
     description: str | None = field(default=None, compare=False, repr=False)
+    pmw: Pmw | None = None
+    holdout_of: str | None = None  # the public table that this one is a holdout for
 
     @property
     def public(self) -> bool:

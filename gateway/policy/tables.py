@@ -18,6 +18,7 @@ def resolve_tables(tables: Mapping[str, TablePolicy]) -> dict[str, TablePolicy]:
     _check_names(("tables",), tables)
     for name, table in tables.items():
         _check_protection(name, table)
+        _check_holdout(name, tables)
     resolved = {
         name: table.model_copy(
             update={
@@ -66,11 +67,19 @@ def _check_protection(name: str, table: TablePolicy) -> None:
     if len(stated) != 1:
         found = " and ".join(stated) or 'none; say who is protected, as in unit = "person_id"'
         raise Mistake(key, f"expected exactly one of {', '.join(_PROTECTIONS)}, found {found}")
-    for word in ("entity", "max_rows"):
+    for word in ("entity", "max_rows", "pmw", "holdout_of"):
         if table.public and getattr(table, word) is not None:
             raise Mistake((*key, word), "a public table protects nobody; remove this key")
     if table.one_row_per_unit and table.max_rows not in (None, 1):
         raise Mistake((*key, "max_rows"), f"expected 1 with one_row_per_unit, found {table.max_rows}")
+
+
+def _check_holdout(name: str, tables: Mapping[str, TablePolicy]) -> None:
+    key, training = ("tables", name, "holdout_of"), tables[name].holdout_of
+    if training is not None and training not in tables:
+        raise Mistake(key, f"the policy has no table {shown(training)}{suggestion(training, tables)}")
+    if training is not None and not tables[training].public:
+        raise Mistake(key, f"expected a public table, but {shown(training)} is private")
 
 
 def _entity(name: str, tables: Mapping[str, TablePolicy]) -> str | None:

@@ -171,7 +171,7 @@ def test_mistakes_outside_the_tables(tmp_path, options, expected):
         (PEOPLE + "max_rows = true", "tables.people.max_rows: expected a whole number from 1"),
         (
             PEOPLE + "[tables.people.pmw]",
-            "tables.people.pmw: private multiplicative weights are not supported",
+            "tables.people.pmw.columns: this key is missing",
         ),
         (PEOPLE + 'columns."a b" = 3', 'tables.people.columns."a b": expected a table of keys'),
         (PEOPLE + "columns.a = { minimum = 0 }", 'columns.a.minimum: unknown key; did you mean "min"?'),

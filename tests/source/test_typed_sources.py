@@ -8,10 +8,10 @@ from decimal import Decimal
 
 import duckdb
 import pytest
-from adapters.duckdb.expressions import render_type
 
 from adapters import build, types
 from adapters.base import Control
+from adapters.duckdb.expressions import render_type
 from adapters.tree import Aggregate, Filter, Literal
 from gateway.errors import GatewayError, UsageError
 from tests.support.policies import opened, scan

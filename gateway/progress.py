@@ -1,0 +1,51 @@
+"""A progress bar for the owner's terminal."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_PATIENCE_SECONDS = 0.5
+_PERIOD_SECONDS = 0.1
+
+
+@contextmanager
+def progress_bar(step: str, done: Callable[[], float | None]) -> Iterator[None]:
+    """Shown on standard error once the step has taken a moment, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    finished = threading.Event()
+    thread = threading.Thread(target=_draw, args=(step, done, finished), name="progress", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        thread.join()
+
+
+def _draw(step: str, done: Callable[[], float | None], finished: threading.Event) -> None:
+    if finished.wait(_PATIENCE_SECONDS):
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    with Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    ) as bar:
+        task = bar.add_task("".join(char if char.isprintable() else " " for char in step), total=None)
+        while not finished.wait(_PERIOD_SECONDS):
+            if (share := done()) is not None:
+                bar.update(task, total=1, completed=share)
+            bar.refresh()
