@@ -130,8 +130,9 @@ _CHANGEABLE: dict[str, tuple[str, Callable[[str], str]]] = {
         ("lock_timeout", "idle_in_transaction_session_timeout", "idle_session_timeout"), ("0", _duration)
     ),
     **dict.fromkeys(
-        ("check_function_bodies", "enable_hashjoin", "enable_indexscan", "enable_mergejoin", "enable_nestloop",
-         "enable_seqscan", "escape_string_warning", "geqo", "row_security", "synchronize_seqscans"),
+        ("check_function_bodies", "enable_hashjoin", "enable_indexscan", "enable_mergejoin", "geqo",
+         "enable_nestloop", "enable_seqscan", "escape_string_warning", "row_security",
+         "synchronize_seqscans"),
         ("on", switch),
     ),
     "jit": ("off", switch),

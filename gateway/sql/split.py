@@ -9,7 +9,8 @@ from typing import NamedTuple
 from gateway.errors import InvalidSql, TooLarge
 
 MAX_STATEMENTS = 10_000
-SPACE = " \t\n\r\f\v"
+MAX_SCRIPT_CHARACTERS = 2**19
+_SPACE = " \t\n\r\f\v"
 
 _LETTER = r"A-Za-z_\x80-\U0010ffff"
 _TOKEN = re.compile(
@@ -74,7 +75,12 @@ def split(script: str) -> list[Piece]:
     >>> split("SELECT ';'; ; /*+ epsilon(1) */ SELECT 2")
     [Piece(text="SELECT ';'", offset=0), Piece(text='/*+ epsilon(1) */ SELECT 2', offset=14)]
     """
-    body = script.rstrip(SPACE).removesuffix(";").rstrip(SPACE)
+    if len(script) > MAX_SCRIPT_CHARACTERS:
+        raise TooLarge(
+            f"the SQL text is longer than {MAX_SCRIPT_CHARACTERS:,} characters",
+            hint="Send its statements one at a time, and long lists as array parameters.",
+        )
+    body = script.rstrip(_SPACE).removesuffix(";").rstrip(_SPACE)
     if body[:1].isalpha() and ";" not in body:
         return [Piece(body, 0)]
 

@@ -28,12 +28,8 @@ _NUMERIC_HEAD = struct.Struct("!HhHH")  # digits in base 10,000, weight of the f
 _POSITIVE, _NEGATIVE = 0, 0x4000
 _NUMERIC_WORDS = {0xC000: "NaN", 0xD000: "Infinity", 0xF000: "-Infinity"}
 _MAX_NUMERIC_DIGITS = 250
-_NUMBERS = {
-    oid: struct.Struct(code)
-    for oid, code in {
-        pg.BOOL: "!?", pg.INT2: "!h", pg.INT4: "!i", pg.INT8: "!q", pg.OID: "!I", pg.FLOAT4: "!f", pg.FLOAT8: "!d"
-    }.items()
-}  # fmt: skip
+_CODES = {pg.BOOL: "?", pg.INT2: "h", pg.INT4: "i", pg.INT8: "q", pg.OID: "I", pg.FLOAT4: "f", pg.FLOAT8: "d"}
+_NUMBERS = {oid: struct.Struct("!" + code) for oid, code in _CODES.items()}
 _TEXTS = (pg.CHAR, pg.NAME, pg.TEXT, pg.BPCHAR, pg.VARCHAR, pg.UNKNOWN, pg.JSON, pg.VOID, pg.NODE_TREE)
 _VECTORS = {pg.INT2VECTOR: pg.INT2, pg.OIDVECTOR: pg.OID}
 

@@ -132,6 +132,7 @@ class Decoder:
         buffer, phase = self._buffer, self.phase
         if not buffer:
             return None
+        read: Callable[[_Body], Message]
         if phase is Phase.STARTUP:
             start, read = 0, _startup
         elif buffer[0] in (readers := _READERS[phase]):

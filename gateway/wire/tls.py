@@ -45,8 +45,9 @@ def load_tls(certificate: Path | None, key: Path | None) -> Tls | None:
     try:
         context.load_cert_chain(certificate, key, refuse_passphrase)
     except ssl.SSLError as error:
+        reason = (error.reason or "wrong format").replace("_", " ").lower()
         raise UsageError(
-            f"cannot use {certificate} and {key} for TLS: {(error.reason or 'not PEM').replace('_', ' ').lower()}",
+            f"cannot use {certificate} and {key} for TLS: {reason}",
             hint="Both must be PEM files, and the key must be the certificate's own.",
         ) from None
     return Tls(context, _certificate_hash(certificate.read_bytes()))

@@ -1,0 +1,176 @@
+"""PostgreSQL's conversions between the types that its catalog uses."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from adapters import types
+from gateway import pgtypes as pg
+from gateway.catalog.builtins import TYPES, quote_ident, split_names
+from gateway.catalog.context import Context
+from gateway.catalog.terms import (
+    INTEGERS,
+    NAMED_OIDS,
+    NUMBERS,
+    OIDS,
+    STRINGS,
+    TIMES,
+    VECTORS,
+    Term,
+    constant,
+    element_of,
+    engine_type,
+    lookup,
+    type_name,
+)
+from gateway.errors import InvalidSql, Refused
+from gateway.sql.literals import parse_literal
+
+MISSING = {  # the noun and SQLSTATE for a name that is not found
+    pg.REGCLASS: ("relation", "42P01"),
+    pg.REGTYPE: ("type", "42704"),
+    pg.REGPROC: ("function", "42883"),
+    pg.REGNAMESPACE: ("schema", "3F000"),
+    pg.REGROLE: ("role", "42704"),
+}
+
+
+def converts(source: int, target: int) -> bool:
+    """Whether PostgreSQL makes the conversion without being asked."""
+    if source in (target, pg.UNKNOWN):
+        return True
+    for family in (NUMBERS, TIMES):
+        if source in family and target in family:
+            return family.index(source) < family.index(target)
+    if (inner := element_of(source)) and (wanted := element_of(target)):
+        return converts(inner, wanted)
+    if target in OIDS:
+        return source in OIDS or source in INTEGERS or (target == pg.REGCLASS and source in STRINGS)
+    return source in STRINGS and target in STRINGS and target != pg.CHAR
+
+
+def common_type(terms: Sequence[Term], place: str) -> int:
+    chosen = pg.UNKNOWN
+    for term in terms:
+        if not converts(term.type, chosen):
+            if not converts(chosen, term.type):
+                message = f"{place} types {type_name(chosen)} and {type_name(term.type)} cannot be matched"
+                raise InvalidSql(message, sqlstate="42804")
+            chosen = term.type
+    return pg.TEXT if chosen == pg.UNKNOWN else chosen
+
+
+def unify(context: Context, terms: Sequence[Term], place: str) -> list[Term]:
+    type = common_type(terms, place)
+    return [cast(context, term, type) for term in terms]
+
+
+def settled(context: Context, term: Term) -> Term:
+    """A literal that has met no type is text."""
+    return cast(context, term, pg.TEXT) if term.type == pg.UNKNOWN else term
+
+
+def coerce(context: Context, term: Term, type: int, place: str) -> Term:
+    if not converts(term.type, type):
+        message = f"argument of {place} must be type {type_name(type)}, not type {type_name(term.type)}"
+        raise InvalidSql(message, sqlstate="42804")
+    return cast(context, term, type)
+
+
+def cast(context: Context, term: Term, type: int) -> Term:
+    source = term.type
+    if source == type:
+        return term
+    if term.parameter is not None and not context.inferred[term.parameter]:
+        context.inferred[term.parameter] = type
+    if term.is_constant and (term.value is None or source == pg.UNKNOWN or source in STRINGS):
+        return constant(read(context, term.value, type), type)
+    if type in STRINGS:
+        text = to_text(context, term)
+        return Term(f"left({text.sql}, 1)" if type == pg.CHAR else text.sql, type, text.value)
+    if source in STRINGS and type in NAMED_OIDS:
+        found, noun = find(context, term, type), MISSING[type][0]
+        missing = f"""error('{noun} "' || {term.sql} || '" does not exist')"""
+        return Term(f"coalesce({found.sql}, CASE WHEN {term.sql} IS NOT NULL THEN {missing} END)", type)
+    if term.is_constant and type in OIDS and (source in OIDS or source in INTEGERS):
+        return constant(term.value, type)
+    if (inner := element_of(source)) and (wanted := element_of(type)):
+        if term.is_constant and inner in STRINGS:
+            return constant(read(context, term.value, type), type)
+        item = cast(context, Term("item", inner), wanted)
+        return Term(f"list_transform({term.sql}, lambda item: {item.sql})", type)
+    numeric, timely = (*NUMBERS, *OIDS, pg.BOOL), TIMES
+    if any(type in family and (source in family or source in STRINGS) for family in (numeric, timely)):
+        return Term(f"CAST({term.sql} AS {engine_type(type)})", type)
+    raise InvalidSql(f"cannot cast type {type_name(source)} to {type_name(type)}", sqlstate="42846")
+
+
+def to_text(context: Context, term: Term) -> Term:
+    if term.type in STRINGS or term.type == pg.UNKNOWN:
+        return constant(term.value, pg.TEXT) if term.is_constant else Term(term.sql, pg.TEXT)
+    sql = f"CAST({term.sql} AS VARCHAR)"
+    if term.type in NAMED_OIDS:
+        sql = f"coalesce({lookup(term, context.names(term.type) | {0: '-'}, pg.TEXT).sql}, {sql})"
+    elif term.type in VECTORS:
+        sql = f"array_to_string({term.sql}, ' ')"
+    elif element := element_of(term.type):
+        item = printed(context, Term("item", element)).sql
+        escaped = rf"""'"' || regexp_replace({item}, '["\\]', '\\\0', 'g') || '"'"""
+        odd = rf"""regexp_matches({item}, '(?i)^$|^null$|[{{}},"\\\s]')"""
+        shown = f"coalesce(CASE WHEN {odd} THEN {escaped} ELSE {item} END, 'NULL')"
+        sql = f"('{{' || array_to_string(list_transform({term.sql}, lambda item: {shown}), ',') || '}}')"
+    elif term.type in NUMBERS and term.type not in INTEGERS:
+        sql = rf"regexp_replace({sql}, '\.0$', '')"
+    elif term.type == pg.TIMESTAMPTZ:
+        sql = f"({sql} || '+00')"
+    return Term(sql, pg.TEXT)
+
+
+def printed(context: Context, term: Term) -> Term:
+    """As a client would see it, which differs from the cast to text for a boolean."""
+    text = to_text(context, settled(context, term))
+    return Term(f"left({text.sql}, 1)", pg.TEXT) if term.type == pg.BOOL else text
+
+
+def find(context: Context, name: Term, type: int) -> Term:
+    """The OID of the object of that name, or NULL."""
+    if name.is_constant:
+        return constant(None if name.value is None else _oid_named(context, name.value, type), type)
+    folded = f"CASE WHEN contains({name.sql}, '\"') THEN {name.sql} ELSE lower({name.sql}) END"
+    return lookup(Term(folded, pg.TEXT), context.oids(type), type)
+
+
+def _oid_named(context: Context, text: str, type: int) -> int | None:
+    oids = context.oids(type)
+    if type == pg.REGTYPE:
+        name = " ".join(re.sub(r"\([\d, ]*\)", "", text).lower().split()).removeprefix("pg_catalog.")
+        return oids.get(name) or oids.get(name.replace('"', "").removeprefix("pg_catalog."))
+    parts = split_names(text, ".")
+    if parts[:-2] == [context.snapshot.database] or (type == pg.REGPROC and parts[:-1] == ["pg_catalog"]):
+        del parts[0]
+    return oids.get(".".join(map(quote_ident, parts)))
+
+
+def read(context: Context, value: Any, type: int) -> Any:
+    """A literal's text as a value of the type. A parameter may have been decoded already."""
+    if (element := element_of(type)) and value is not None:
+        if isinstance(value, str):
+            value = value.split() if type in VECTORS else parse_literal(value, types.array_of(types.TEXT))
+        return tuple(read(context, item, element) for item in value)
+    if not isinstance(value, str):
+        return value
+    if type in NAMED_OIDS and not (value.isascii() and value.isdigit()):
+        oid = 0 if value == "-" else _oid_named(context, value, type)
+        if oid is None:
+            noun, sqlstate = MISSING[type]
+            raise InvalidSql(f'{noun} "{value[:200]}" does not exist', sqlstate=sqlstate)
+        return oid
+    if engine_type(type) == "BIGINT":
+        return parse_literal(value, types.BIGINT)
+    if type in (pg.BOOL, *NUMBERS, *TIMES):
+        return parse_literal(value, pg.type_of(type))
+    if type in STRINGS or type in (pg.JSON, pg.UNKNOWN):
+        return value[:1] if type == pg.CHAR else value
+    raise Refused(f"values of type {TYPES[type]['display']} are not supported in a catalog query")

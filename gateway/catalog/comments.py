@@ -1,0 +1,45 @@
+"""The comments that tools show beside tables and columns: the owner's words, then what the policy declares."""
+
+from __future__ import annotations
+
+import re
+from decimal import Decimal
+
+from adapters.types import Value
+from gateway.policy.schema import ColumnSchema, TableSchema
+
+_VALUES_SHOWN = 50
+
+
+def table_comment(table: TableSchema) -> str:
+    if table.public:
+        return _after(table.description, "Public: answers are exact.")
+    if table.one_row_per_unit:
+        return _after(table.description, "Private: aggregates only, with noise that protects each row.")
+    limit = f" Rows that count in full for each: {table.max_rows}." if table.max_rows else ""
+    protection = f"Private: aggregates only, with noise that protects each {table.entity}.{limit}"
+    return _after(table.description, protection)
+
+
+def column_comment(table: TableSchema, column: ColumnSchema) -> str | None:
+    if column.name == table.unit:
+        return _after(column.description, "Says who is protected: for joins and counts, never shown.")
+    if column.values is not None:
+        more = len(column.values) - _VALUES_SHOWN
+        shown = ", ".join(map(_show, column.values[:_VALUES_SHOWN]))
+        return _after(column.description, f"Values: {shown}{f' and {more:,} more' if more > 0 else ''}.")
+    if column.low is not None and column.high is not None:
+        return _after(column.description, f"Bounds: {_show(column.low)} to {_show(column.high)}.")
+    return column.description
+
+
+def _after(description: str | None, facts: str) -> str:
+    text = (description or "").strip()
+    return f"{text}{'' if text[-1] in '.!?' else '.'} {facts}" if text else facts
+
+
+def _show(value: Value) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    text = format(value, "f") if isinstance(value, Decimal) else str(value)
+    return re.sub(r"\.0*$|(\.\d*[1-9])0+$", r"\1", text) if isinstance(value, float | Decimal) else text

@@ -1,0 +1,117 @@
+"""What one translation knows: the catalog, the session and the parameters."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from functools import cached_property
+
+from adapters.types import Value
+from gateway import pgtypes as pg
+from gateway import settings
+from gateway.caller import Caller
+from gateway.catalog.builtins import FUNCTIONS, TYPE_OIDS, TYPES, Relation, quote_ident, split_names
+from gateway.catalog.rows import settings_rows
+from gateway.catalog.snapshot import NAMESPACES
+from gateway.catalog.tables import Table, Tables
+
+# Clients read these, whether or not the session has them.
+_VARIABLES = {
+    "default_table_access_method": "heap",
+    "jit": "off",
+    "max_identifier_length": "63",
+    "max_index_keys": "32",
+    "search_path": '"$user", public',
+    "server_version": "15.0",
+    "server_version_num": "150000",
+}
+_TYPE_SYNONYMS = {"int": "int4", "decimal": "numeric", "float": "float8", "char": "bpchar"}
+
+
+class Context:
+    """`values` is None while a statement is prepared, when every parameter counts as NULL."""
+
+    def __init__(
+        self, tables: Tables, caller: Caller, declared: Sequence[int], values: Sequence[Value] | None
+    ) -> None:
+        self.snapshot = tables.snapshot
+        self.caller = caller
+        self.declared = declared
+        self.values = values
+        self.inferred: dict[int, int] = {}  # parameter number -> type, or 0
+        self.reusable = True  # until it reads the clock or the process id
+        self.scanned: dict[str, tuple[Table, set[int]]] = {}  # by name in the SQL, with the columns used
+        self._tables = tables
+        self._numbers = itertools.count(1)
+
+    def new_name(self) -> str:
+        return f"t{next(self._numbers)}"
+
+    def scan(self, relation: Relation) -> tuple[str, Table, set[int]]:
+        name = f"r{relation.oid}"
+        if name not in self.scanned:
+            own = relation.name == "pg_settings"
+            table = Table(relation, settings_rows(self.variables)) if own else self._tables.get(relation)
+            self.scanned[name] = table, set()
+        return name, *self.scanned[name]
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        own = {f"gateway.{name}": self.caller.settings.show(name) for name in settings.NAMES}
+        return {**_VARIABLES, **self.caller.variables, **own}
+
+    def search_path(self, *, implicit: bool) -> list[str]:
+        names = split_names(self.variables["search_path"], ",")
+        path = [name for name in dict.fromkeys(names) if name in NAMESPACES]
+        return ["pg_catalog", *path] if implicit and "pg_catalog" not in path else path
+
+    @cached_property
+    def visible(self) -> dict[str, Relation]:
+        """The relations that a bare name finds."""
+        return {
+            relation.name: relation
+            for schema in reversed(self.search_path(implicit=True))
+            for relation in self.snapshot.relations
+            if relation.schema == schema
+        }
+
+    def names(self, type: int) -> dict[int, str]:
+        """How regclass and its kin print each OID."""
+        if type == pg.REGCLASS:
+            return {
+                relation.oid: ("" if self.visible.get(relation.name) is relation else f"{relation.schema}.")
+                + quote_ident(relation.name)
+                for relation in self.snapshot.relations
+            }
+        if type == pg.REGNAMESPACE:
+            return {oid: name for name, oid in NAMESPACES.items()}
+        if type == pg.REGROLE:
+            return {oid: quote_ident(name) for oid, name in self.snapshot.roles.items()}
+        if type == pg.REGPROC:
+            return {function["oid"]: function["proname"] for function in FUNCTIONS}
+        return {oid: type["display"] for oid, type in TYPES.items()}
+
+    def oids(self, type: int) -> dict[str, int]:
+        """Every spelling that regclass and its kin accept, apart from case and spaces."""
+        if type == pg.REGCLASS:
+            spellings = {
+                spelling: relation.oid
+                for name, relation in self.visible.items()
+                for spelling in _spelled(name)
+            }
+            for relation in self.snapshot.relations:
+                for parts in itertools.product(_spelled(relation.schema), _spelled(relation.name)):
+                    spellings[".".join(parts)] = relation.oid
+            return spellings
+        spellings = {name: oid for oid, name in self.names(type).items()}
+        if type in (pg.REGNAMESPACE, pg.REGROLE):
+            spellings |= {f'"{name}"': oid for name, oid in spellings.items()}
+        if type == pg.REGTYPE:
+            spellings |= TYPE_OIDS | {word: TYPE_OIDS[name] for word, name in _TYPE_SYNONYMS.items()}
+            spellings |= {f"{name}[]": TYPES[oid]["typarray"] for name, oid in spellings.items()}
+        return {name: oid for name, oid in spellings.items() if oid}
+
+
+def _spelled(name: str) -> list[str]:
+    in_quotes = '"' + name.replace('"', '""') + '"'
+    return [in_quotes, name] if split_names(name, ".") == [name] else [in_quotes]

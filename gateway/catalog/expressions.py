@@ -1,0 +1,327 @@
+"""Translates expressions. A kind of node that is not named here is refused."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from decimal import Decimal
+
+from sqlglot import exp
+
+from gateway import pgtypes as pg
+from gateway.catalog import operators
+from gateway.catalog.builtins import TYPE_OIDS, TYPES
+from gateway.catalog.casts import cast, coerce, common_type, read, settled, unify
+from gateway.catalog.context import Context
+from gateway.catalog.functions import GENERAL
+from gateway.catalog.library import Function
+from gateway.catalog.operators import ARITHMETIC, COMPARISONS, CONTAINMENT, PATTERNS
+from gateway.catalog.scope import Output, Query, Scope
+from gateway.catalog.system import SYSTEM
+from gateway.catalog.terms import (
+    Term,
+    array_type,
+    condition,
+    constant,
+    element_of,
+    engine_type,
+    first_index,
+    listed,
+    type_name,
+)
+from gateway.errors import GatewayError, InvalidSql, Refused
+from gateway.sql.parse import check_args, identifier_name, output_name, position_of
+
+SESSION_WORDS = (exp.CurrentUser, exp.SessionUser, exp.CurrentSchema, exp.CurrentCatalog)
+_CLOCK_WORDS = (exp.CurrentDate, exp.CurrentTimestamp, exp.Localtimestamp)
+_MAX_PARAMETERS = 65535
+_DOMAINS = {
+    "information_schema.sql_identifier": pg.NAME,
+    "information_schema.character_data": pg.VARCHAR,
+    "information_schema.yes_or_no": pg.VARCHAR,
+    "information_schema.cardinal_number": pg.INT4,
+}
+
+
+def unsupported(what: str) -> Refused:
+    return Refused(f"{what} is not supported in a catalog query")
+
+
+class Expressions(ABC):
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    @abstractmethod
+    def query(self, node: exp.Expr, outer: Scope) -> Query: ...
+
+    def term(self, node: exp.Expr, scope: Scope) -> Term:
+        try:
+            return self._operand(node, scope) or self._operation(node, scope)
+        except GatewayError as error:
+            error.position = error.position or position_of(node)
+            raise
+
+    def terms(self, nodes: Sequence[exp.Expr], scope: Scope) -> list[Term]:
+        return [self.term(node, scope) for node in nodes]
+
+    def boolean(self, node: exp.Expr, scope: Scope, place: str) -> Term:
+        return coerce(self.context, self.term(node, scope), pg.BOOL, place)
+
+    def settled_query(self, node: exp.Expr, outer: Scope) -> Query:
+        query = self.query(node, outer)
+        return replace(query, outputs=[Output(name, settled(self.context, t)) for name, t in query.outputs])
+
+    def _operand(self, node: exp.Expr, scope: Scope) -> Term | None:
+        match node:
+            case exp.Column() if isinstance(node.this, exp.Identifier):
+                table = node.args.get("table")
+                return scope.find(identifier_name(node.this), table and identifier_name(table))
+            case exp.Literal():
+                return constant(node.this, pg.UNKNOWN) if node.is_string else _number(node.this)
+            case exp.Null():
+                return constant(None, pg.UNKNOWN)
+            case exp.Boolean():
+                return constant(node.this, pg.BOOL)
+            case exp.Parameter():
+                return self._parameter(int(node.name))
+            case exp.Paren():
+                return self.term(node.this, scope)
+            case exp.Collate() if node.expression.name in ("default", "C", "POSIX"):  # all the same here
+                return self.term(node.this, scope)
+            case exp.Cast():
+                return self._cast(node, scope)
+            case exp.Case():
+                return self._case(node, scope)
+            case exp.Array():
+                return self._array(node, scope)
+            case exp.Bracket():
+                return self._subscript(node, scope)
+            case exp.Dot() if isinstance(node.expression, exp.Identifier):
+                return field_of(self.term(node.this, scope), identifier_name(node.expression))
+            case exp.Subquery():
+                query, type = self._one_column(node, scope)
+                return constant(None, type) if query.empty else Term(f"({query.sql()})", type)
+            case exp.Exists():
+                query = self.settled_query(node.this, scope)
+                return constant(False, pg.BOOL) if query.empty else condition(f"EXISTS ({query.sql()})")
+            case exp.Anonymous() | exp.Dot() | exp.Filter() | exp.Window():
+                return self._call(node, scope)
+            case exp.Trim():
+                return self.call(output_name(node), [node.this, node.args.get("expression")], scope)
+            case exp.Substring():
+                start = node.args.get("start") or exp.Literal.number(1)
+                return self.call("substring", [node.this, start, node.args.get("length")], scope)
+            case exp.StrPosition():
+                return self.call("strpos", [node.this, node.args["substr"]], scope)
+        return (
+            self.call(output_name(node), [], scope)
+            if isinstance(node, SESSION_WORDS + _CLOCK_WORDS)
+            else None
+        )
+
+    def _operation(self, node: exp.Expr, scope: Scope) -> Term:
+        context, kind = self.context, type(node)
+        if symbol := COMPARISONS.get(kind) or PATTERNS.get(kind):
+            return self._comparison(self.term(node.this, scope), symbol, node.expression, scope)
+        if symbol := ARITHMETIC.get(kind) or CONTAINMENT.get(kind):
+            apply = operators.calculate if kind in ARITHMETIC else operators.contain
+            return apply(context, self.term(node.this, scope), symbol, self.term(node.expression, scope))
+        match node:
+            case exp.And() | exp.Or():
+                sides = [self.boolean(side, scope, node.key.upper()) for side in (node.this, node.expression)]
+                return operators.all_of(sides) if isinstance(node, exp.And) else operators.any_of(sides)
+            case exp.Not():
+                return condition(f"NOT {self.boolean(node.this, scope, 'NOT').sql}")
+            case exp.Is() if isinstance(node.expression, exp.Null):
+                return condition(f"{self.term(node.this, scope).sql} IS NULL")
+            case exp.Is():
+                left, right = (self.boolean(side, scope, "IS") for side in (node.this, node.expression))
+                return condition(f"{left.sql} IS NOT DISTINCT FROM {right.sql}")
+            case exp.In() if node.args.get("query"):
+                return self._against_query(self.term(node.this, scope), "=", "ANY", node.args["query"], scope)
+            case exp.In():
+                return operators.is_in(
+                    context, self.term(node.this, scope), self.terms(node.expressions, scope)
+                )
+            case exp.Between():
+                check_args(node, "this", "low", "high")
+                value, low, high = self.terms([node.this, node.args["low"], node.args["high"]], scope)
+                tests = (
+                    operators.compare(context, value, ">=", low),
+                    operators.compare(context, value, "<=", high),
+                )
+                return operators.all_of(tests)
+            case exp.Escape() if isinstance(like := node.this, exp.Like | exp.ILike):
+                text, pattern, escape = self.terms([like.this, like.expression, node.expression], scope)
+                return operators.match(context, text, PATTERNS[type(like)], pattern, escape)
+            case exp.DPipe():
+                return operators.concatenate(context, *self.terms([node.this, node.expression], scope))
+            case exp.Neg():
+                return operators.calculate(context, constant(0, pg.INT2), "-", self.term(node.this, scope))
+        raise unsupported(node.key.upper())
+
+    def _comparison(self, left: Term, symbol: str, node: exp.Expr, scope: Scope) -> Term:
+        if not isinstance(node, exp.Any | exp.All):
+            return operators.compare(self.context, left, symbol, self.term(node, scope))
+        if isinstance(node.this, exp.Subquery):
+            return self._against_query(left, symbol, node.key.upper(), node.this, scope)
+        array = self.term(node.this, scope)
+        return operators.quantified(self.context, left, symbol, array, every=isinstance(node, exp.All))
+
+    def _against_query(self, left: Term, symbol: str, quantifier: str, node: exp.Expr, scope: Scope) -> Term:
+        if symbol in PATTERNS.values():
+            raise unsupported(f"{symbol} {quantifier} of a subquery")
+        query, type = self._one_column(node, scope)
+        left = operators.comparable(self.context, left, symbol, Term("NULL", type))[0]
+        if query.empty:
+            return constant(quantifier == "ALL", pg.BOOL)
+        return condition(f"{left.sql} {symbol} {quantifier} ({query.sql()})")
+
+    def _one_column(self, node: exp.Expr, scope: Scope) -> tuple[Query, int]:
+        query = self.settled_query(node, scope)
+        if len(query.outputs) != 1:
+            raise InvalidSql("subquery must return only one column")
+        return query, query.outputs[0].term.type
+
+    def _parameter(self, number: int) -> Term:
+        context = self.context
+        if not 1 <= number <= (_MAX_PARAMETERS if context.values is None else len(context.values)):
+            raise InvalidSql(f"there is no parameter ${number}", sqlstate="42P02")
+        value = None if context.values is None else context.values[number - 1]
+        declared = context.declared[number - 1] if number <= len(context.declared) else 0
+        type = context.inferred.setdefault(number, 0 if declared == pg.UNKNOWN else declared)
+        if not type:
+            return replace(constant(value, pg.UNKNOWN), parameter=number)
+        if type not in TYPES:
+            raise unsupported(f"a parameter of the type with OID {type}")
+        return constant(read(context, value, type), type)
+
+    def _cast(self, node: exp.Cast, scope: Scope) -> Term:
+        name = node.to.meta["name"]
+        type = TYPE_OIDS.get(name) or _DOMAINS.get(name)
+        if type is None:
+            raise InvalidSql(f'type "{name}" does not exist', sqlstate="42704")
+        if node.to.this is exp.DType.ARRAY:
+            type = array_type(type)
+            if isinstance(node.this, exp.Array) and not node.this.expressions:
+                return constant((), type)
+        term = cast(self.context, self.term(node.this, scope), type)
+        sizes = [int(size.name) for size in node.to.find_all(exp.DataTypeParam)]
+        if sizes and type in (pg.VARCHAR, pg.BPCHAR):
+            cut = term.is_constant and term.value is not None
+            return (
+                constant(term.value[: sizes[0]], type) if cut else Term(f"left({term.sql}, {sizes[0]})", type)
+            )
+        if sizes:
+            raise unsupported(f"a size on the type {name}")
+        return term
+
+    def _case(self, node: exp.Case, scope: Scope) -> Term:
+        arms, context = node.args["ifs"], self.context
+        if node.this is None:
+            tests = [self.boolean(arm.this, scope, "CASE/WHEN") for arm in arms]
+        else:
+            subject = settled(context, self.term(node.this, scope))
+            tests = [operators.compare(context, subject, "=", self.term(arm.this, scope)) for arm in arms]
+        results = self.terms(
+            [node.args.get("default") or exp.Null(), *(arm.args["true"] for arm in arms)], scope
+        )
+        default, *results = unify(context, results, "CASE")
+        live = [
+            Term(f"WHEN {test.sql} THEN {result.sql}", default.type)
+            for test, result in zip(tests, results, strict=True)
+            if not test.never_true
+        ]
+        return Term(f"CASE {listed(live, ' ')} ELSE {default.sql} END", default.type) if live else default
+
+    def _array(self, node: exp.Array, scope: Scope) -> Term:
+        if not node.expressions:
+            raise InvalidSql("cannot determine type of empty array", hint="Cast it.", sqlstate="42P18")
+        if isinstance(node.expressions[0], exp.Select | exp.SetOperation | exp.Values):
+            query, element = self._one_column(node.expressions[0], scope)
+            type = array_type(element)
+            return constant((), type) if query.empty else Term(f"ARRAY({query.sql()})", type)
+        items = self.terms(node.expressions, scope)
+        type = array_type(common_type(items, "ARRAY"))
+        items = unify(self.context, items, "ARRAY")
+        if all(item.is_constant for item in items):
+            return constant([item.value for item in items], type)
+        return Term(f"CAST([{listed(items)}] AS {engine_type(type)})", type)
+
+    def _subscript(self, node: exp.Bracket, scope: Scope) -> Term:
+        array = self.term(node.this, scope)
+        if (element := element_of(array.type)) is None or len(node.expressions) != 1:
+            raise InvalidSql(f"cannot subscript type {type_name(array.type)}", sqlstate="42804")
+        index = coerce(self.context, self.term(node.expressions[0], scope), pg.INT8, "a subscript")
+        # DuckDB counts a negative index from the end, and gives NULL for 0.
+        return Term(f"({array.sql})[greatest({index.sql} + {1 - first_index(array)}, 0)]", element)
+
+    def call(self, name: str, nodes: Sequence[exp.Expr | None], scope: Scope) -> Term:
+        """A call that SQL's own syntax stands for. None is an argument that was left out."""
+        function, arguments = self._resolve(name, [node for node in nodes if node is not None], scope)
+        return function.build(self.context, *arguments)
+
+    def _resolve(self, name: str, nodes: Sequence[exp.Expr], scope: Scope) -> tuple[Function, list[Term]]:
+        library = SYSTEM if name in SYSTEM.overloads else GENERAL
+        return library.resolve(self.context, name, self.terms(nodes, scope))
+
+    def _call(self, node: exp.Expr, scope: Scope) -> Term:
+        over = only = order = distinct = schema = ""
+        if isinstance(node, exp.Window):
+            over, node = self._over(node, scope), node.this
+        if isinstance(node, exp.Filter):
+            only, node = (
+                f" FILTER (WHERE {self.boolean(node.expression.this, scope, 'FILTER').sql})",
+                node.this,
+            )
+        if isinstance(node, exp.Dot) and isinstance(node.this, exp.Identifier):
+            schema, node = f"{identifier_name(node.this)}.", node.expression
+        if not isinstance(node, exp.Anonymous):
+            raise unsupported(node.key.upper())
+        name, nodes = schema + identifier_name(node.this), list(node.expressions)
+        if nodes and isinstance(nodes[-1], exp.Order):
+            order, nodes[-1] = self._order(nodes[-1], scope), nodes[-1].this
+        if nodes and isinstance(nodes[0], exp.Distinct):
+            distinct, nodes[:1] = "DISTINCT ", nodes[0].expressions
+        if name == "count" and [type(each) for each in nodes] == [exp.Star]:
+            nodes = []
+        function, arguments = self._resolve(name, nodes, scope)
+        term = function.build(self.context, *arguments)
+        if not function.aggregate and (only or order or distinct or bool(over) != function.window):
+            kind = "needs OVER and nothing else" if function.window else "is not an aggregate"
+            raise InvalidSql(f"function {name} {kind}", sqlstate="42809")
+        if not function.aggregate and not function.window:
+            return term
+        scope.aggregated |= not over
+        sql = term.sql.replace("(", f"({distinct}", 1).removesuffix(")")
+        return Term(f"CAST({sql}{order}){only}{over} AS {engine_type(term.type)})", term.type)
+
+    def _over(self, node: exp.Window, scope: Scope) -> str:
+        check_args(node, "this", "partition_by", "order", "over")
+        partition = listed(self.terms(node.args.get("partition_by") or [], scope))
+        order = self._order(node.args["order"], scope) if node.args.get("order") else ""
+        return f" OVER ({partition and f'PARTITION BY {partition}'}{order})"
+
+    def _order(self, node: exp.Order, scope: Scope) -> str:
+        return order_by([(self.term(key.this, scope).sql, key) for key in node.expressions])
+
+
+def order_by(keys: Sequence[tuple[str, exp.Ordered]]) -> str:
+    return " ORDER BY " + ", ".join(
+        f"{sql}{' DESC' if key.args.get('desc') else ''} NULLS {'FIRST' if key.args['nulls_first'] else 'LAST'}"
+        for sql, key in keys
+    )
+
+
+def field_of(record: Term, name: str) -> Term:
+    for known, type in record.fields:
+        if known == name:
+            return Term(f"struct_extract({record.sql}, '{known}')", type)
+    raise InvalidSql(f'type {type_name(record.type)} has no column "{name}"', sqlstate="42703")
+
+
+def _number(text: str) -> Term:
+    if text.lstrip("-").isdigit() and len(text) < 21 and abs(value := int(text)) < 2**63:
+        return constant(value, pg.INT4 if abs(value) < 2**31 else pg.INT8)
+    return constant(Decimal(text), pg.NUMERIC)

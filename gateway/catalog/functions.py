@@ -1,0 +1,240 @@
+"""The general-purpose functions that a catalog query may call."""
+
+from __future__ import annotations
+
+import re
+
+from gateway import pgtypes as pg
+from gateway.catalog.builtins import KEYWORDS, TYPES, split_names
+from gateway.catalog.casts import cast, converts, printed, settled, unify
+from gateway.catalog.context import Context
+from gateway.catalog.library import Builder, Library, Loose, literal_of
+from gateway.catalog.terms import (
+    INTEGERS,
+    NUMBERS,
+    RECORD,
+    Term,
+    array_type,
+    constant,
+    first_index,
+    list_sql,
+    listed,
+    quoted,
+)
+from gateway.errors import InvalidSql, Refused
+
+GENERAL = Library()
+VALUE, ARRAY, TEXT, INT, TEXTS = Loose.VALUE, Loose.ARRAY, pg.TEXT, pg.INT8, pg.ARRAY_OF[pg.TEXT]
+
+_TEMPLATES: tuple[tuple[str, list[int | Loose], int, str], ...] = (
+    ("lower", [TEXT], TEXT, "lower({0})"),
+    ("upper", [TEXT], TEXT, "upper({0})"),
+    ("md5", [TEXT], TEXT, "md5({0})"),
+    ("length char_length character_length", [TEXT], pg.INT4, "CAST(length({0}) AS INTEGER)"),
+    ("strpos", [TEXT, TEXT], pg.INT4, "CAST(strpos({0}, {1}) AS INTEGER)"),
+    ("starts_with", [TEXT, TEXT], pg.BOOL, "starts_with({0}, {1})"),
+    ("replace", [TEXT, TEXT, TEXT], TEXT, "replace({0}, {1}, {2})"),
+    ("translate", [TEXT, TEXT, TEXT], TEXT, "translate({0}, {1}, {2})"),
+    ("split_part", [TEXT, TEXT, INT], TEXT, "split_part({0}, {1}, {2})"),
+    ("left", [TEXT, INT], TEXT, "left({0}, {1})"),
+    ("right", [TEXT, INT], TEXT, "right({0}, {1})"),
+    ("btrim", [TEXT], TEXT, "trim({0}, ' ')"),
+    ("ltrim", [TEXT], TEXT, "ltrim({0}, ' ')"),
+    ("rtrim", [TEXT], TEXT, "rtrim({0}, ' ')"),
+    ("btrim", [TEXT, TEXT], TEXT, "trim({0}, {1})"),
+    ("ltrim", [TEXT, TEXT], TEXT, "ltrim({0}, {1})"),
+    ("rtrim", [TEXT, TEXT], TEXT, "rtrim({0}, {1})"),
+    ("substring", [TEXT, TEXT], TEXT, "regexp_extract_all({0}, {1}, regexp_matches({1}, '(^|[^\\\\])\\([^?]')::INT)[1]"),
+    ("substring substr", [TEXT, INT], TEXT, "right({0}, greatest(0, length({0}) - greatest({1} - 1, 0)) + 0 * {1})"),
+    ("substring substr", [TEXT, INT, INT], TEXT, "substring(left({0}, greatest({1} + {2} - 1, 0) + 0 * ({1} + {2})), greatest({1}, 1))"),
+    ("regexp_replace", [TEXT, TEXT, TEXT], TEXT, "regexp_replace({0}, {1}, {2})"),
+    ("regexp_replace", [TEXT, TEXT, TEXT, TEXT], TEXT, "regexp_replace({0}, {1}, {2}, {3})"),
+    ("quote_literal", [TEXT], TEXT, "('''' || replace({0}, '''', '''''') || '''')"),
+    ("string_to_array", [TEXT, TEXT], TEXTS, "CASE WHEN {0} = '' THEN [] ELSE string_split({0}, nullif({1}, '')) END"),
+    ("cardinality", [ARRAY], pg.INT4, "CAST(len({0}) AS INTEGER)"),
+    ("array_length", [ARRAY, pg.INT4], pg.INT4, "CASE WHEN {1} = 1 THEN CAST(nullif(len({0}), 0) AS INTEGER) END"),
+)
+for _template in _TEMPLATES:
+    GENERAL.template(*_template)
+
+for _type in NUMBERS:
+    GENERAL.template("abs", [_type], _type, "abs({0})")
+
+
+@GENERAL.add("now current_timestamp transaction_timestamp")
+def _now(context: Context) -> Term:
+    context.reusable = False
+    return constant(context.caller.now, pg.TIMESTAMPTZ)
+
+
+GENERAL.add("current_date")(lambda context: cast(context, _now(context), pg.DATE))
+GENERAL.add("localtimestamp")(lambda context: cast(context, _now(context), pg.TIMESTAMP))
+
+
+def _of_common_type(name: str) -> Builder:
+    def build(context: Context, *arguments: Term) -> Term:
+        terms = unify(context, arguments, name.upper())
+        return Term(f"{name}({listed(terms)})", terms[0].type)
+
+    return build
+
+
+for _name in ("coalesce", "greatest", "least"):
+    GENERAL.add(_name, VALUE, variadic=True)(_of_common_type(_name))
+
+
+@GENERAL.add("nullif", VALUE, VALUE)
+def _nullif(context: Context, value: Term, other: Term) -> Term:
+    left, right = unify(context, (value, other), "NULLIF")
+    value = left if value.type == pg.UNKNOWN else value
+    return Term(f"CASE WHEN {left.sql} = {right.sql} THEN NULL ELSE {value.sql} END", value.type)
+
+
+@GENERAL.add("concat", VALUE, variadic=True)
+def _concat(context: Context, *parts: Term) -> Term:
+    return Term(f"concat({listed(printed(context, part) for part in parts)})", TEXT)
+
+
+@GENERAL.add("concat_ws", TEXT, VALUE, variadic=True)
+def _concat_ws(context: Context, *parts: Term) -> Term:
+    return Term(f"concat_ws({listed(printed(context, part) for part in parts)})", TEXT)
+
+
+@GENERAL.add("quote_ident", TEXT)
+def _quote_ident(_: Context, name: Term) -> Term:
+    keywords = "|".join(word for word, code, _ in KEYWORDS if code != "U")
+    plain = f"regexp_full_match({name.sql}, '[a-z_][a-z0-9_]*') AND NOT contains('|{keywords}|', '|' || {name.sql} || '|')"
+    return Term(
+        f"""CASE WHEN {plain} THEN {name.sql} ELSE '"' || replace({name.sql}, '"', '""') || '"' END""", TEXT
+    )
+
+
+@GENERAL.add("parse_ident", TEXT)
+def _parse_ident(_: Context, name: Term) -> Term:
+    text = literal_of(name, "the argument of parse_ident")
+    return constant(None if text is None else split_names(text, "."), TEXTS)
+
+
+@GENERAL.add("format", TEXT, VALUE, optional=1, variadic=True)
+def _format(context: Context, pattern: Term, *arguments: Term) -> Term:
+    texts = iter([printed(context, argument) for argument in arguments])
+    if literal_of(pattern, "the format") is None:
+        return pattern
+    parts = []
+    for piece in re.split("(%.?)", pattern.value):
+        if piece == "%%" or not piece.startswith("%"):
+            parts.append(quoted(piece.replace("%%", "%")))
+        elif piece not in ("%s", "%I", "%L"):
+            raise Refused("format() takes only %s, %I, %L and %% in a catalog query")
+        elif (text := next(texts, None)) is None:
+            raise InvalidSql("too few arguments for format()", sqlstate="22023")
+        elif piece == "%L":
+            parts.append(f"coalesce('''' || replace({text.sql}, '''', '''''') || '''', 'NULL')")
+        else:
+            parts.append((_quote_ident(context, text) if piece == "%I" else text).sql)
+    return Term(f"concat({', '.join(parts)})", TEXT)
+
+
+@GENERAL.add("json_build_object", VALUE, variadic=True)
+def _json_build_object(context: Context, *items: Term) -> Term:
+    return Term(f"json_object({listed(settled(context, item) for item in items)})", pg.JSON)
+
+
+def _element(array: Term) -> int:
+    return int(TYPES[array.type]["typelem"])
+
+
+@GENERAL.add("array_to_string", ARRAY, TEXT)
+def _array_to_string(context: Context, array: Term, separator: Term) -> Term:
+    item = printed(context, Term("item", _element(array))).sql
+    items = f"list_transform({array.sql}, lambda item: {separator.sql} || {item})"
+    return Term(f"substring(array_to_string({items}, ''), length({separator.sql}) + 1)", TEXT)
+
+
+@GENERAL.add("array_lower", ARRAY, pg.INT4)
+def _array_lower(_: Context, array: Term, dimension: Term) -> Term:
+    return Term(
+        f"CASE WHEN {dimension.sql} = 1 AND len({array.sql}) > 0 THEN {first_index(array)} END", pg.INT4
+    )
+
+
+@GENERAL.add("array_upper", ARRAY, pg.INT4)
+def _array_upper(context: Context, array: Term, dimension: Term) -> Term:
+    return Term(
+        f"CAST({_array_lower(context, array, dimension).sql} + len({array.sql}) - 1 AS INTEGER)", pg.INT4
+    )
+
+
+@GENERAL.add("array_position", ARRAY, VALUE)
+def _array_position(context: Context, array: Term, item: Term) -> Term:
+    wanted = unify(context, (Term("", _element(array)), item), "array")[1]
+    return Term(f"(list_position({array.sql}, {wanted.sql}) - {1 - first_index(array)})", pg.INT4)
+
+
+# A function that returns rows is DuckDB's `unnest` of a list, which works in a select list as in PostgreSQL.
+
+
+@GENERAL.add("unnest", ARRAY)
+def _unnest(_: Context, array: Term) -> Term:
+    return Term(f"unnest({array.sql})", _element(array))
+
+
+for _type, _engine in ((pg.INT4, "INTEGER"), (pg.INT8, "BIGINT")):
+    for _bounds in ("{0}, {1}", "{0}, {1}, {2}"):
+        _sql = f"unnest(CAST(generate_series({_bounds}) AS {_engine}[]))"
+        GENERAL.template("generate_series", [_type] * _bounds.count("{"), _type, _sql)
+
+
+@GENERAL.add("generate_subscripts", ARRAY, pg.INT4)
+def _generate_subscripts(context: Context, *arguments: Term) -> Term:
+    bounds = listed(bound(context, *arguments) for bound in (_array_lower, _array_upper))
+    return Term(f"unnest(CAST(generate_series({bounds}) AS INTEGER[]))", pg.INT4)
+
+
+@GENERAL.add("information_schema._pg_expandarray", ARRAY)
+def _expand_array(_: Context, array: Term) -> Term:
+    pairs = f"list_transform({array.sql}, lambda item, place: {{'x': item, 'n': CAST(place AS INTEGER)}})"
+    return Term(f"unnest({pairs})", RECORD, fields=(("x", _element(array)), ("n", pg.INT4)))
+
+
+@GENERAL.add("pg_get_keywords")
+def _keywords(_: Context) -> Term:
+    columns = ", ".join(list_sql(column, TEXT) for column in zip(*KEYWORDS, strict=True))
+    rows = (
+        f"list_transform(list_zip({columns}), lambda k: {{'word': k[1], 'catcode': k[2], 'catdesc': k[3]}})"
+    )
+    return Term(f"unnest({rows})", RECORD, fields=(("word", TEXT), ("catcode", pg.CHAR), ("catdesc", TEXT)))
+
+
+# An aggregate's SQL is one plain call, because the caller adds DISTINCT, ORDER BY, FILTER and OVER to it.
+
+GENERAL.template("count", [], pg.INT8, "count(*)", aggregate=True)
+GENERAL.template("count", [VALUE], pg.INT8, "count({0})", aggregate=True)
+GENERAL.template("bool_and every", [pg.BOOL], pg.BOOL, "bool_and({0})", aggregate=True)
+GENERAL.template("bool_or", [pg.BOOL], pg.BOOL, "bool_or({0})", aggregate=True)
+GENERAL.template("string_agg", [TEXT, TEXT], TEXT, "string_agg({0}, {1})", aggregate=True)
+for _type in NUMBERS:
+    _total = {pg.INT2: pg.INT8, pg.INT4: pg.INT8, pg.INT8: pg.NUMERIC}.get(_type, _type)
+    GENERAL.template("sum", [_type], _total, "sum({0})", aggregate=True)
+    _mean = pg.NUMERIC if _type in (*INTEGERS, pg.NUMERIC) else pg.FLOAT8
+    GENERAL.template("avg", [_type], _mean, "avg({0})", aggregate=True)
+for _name in ("row_number", "rank", "dense_rank"):
+    GENERAL.template(_name, [], pg.INT8, f"{_name}()", window=True)
+
+
+def _extreme(name: str) -> Builder:
+    def build(context: Context, value: Term) -> Term:
+        value = settled(context, value)
+        return Term(f"{name}({value.sql})", TEXT if converts(value.type, TEXT) else value.type)
+
+    return build
+
+
+for _name in ("min", "max"):
+    GENERAL.add(_name, VALUE, aggregate=True)(_extreme(_name))
+
+
+@GENERAL.add("array_agg", VALUE, aggregate=True)
+def _array_agg(context: Context, value: Term) -> Term:
+    value = settled(context, value)
+    return Term(f"list({value.sql})", array_type(value.type))

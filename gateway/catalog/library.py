@@ -1,0 +1,90 @@
+"""An allow-list of functions, and the choice among their overloads."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+from gateway.catalog.casts import cast, converts
+from gateway.catalog.context import Context
+from gateway.catalog.terms import (
+    Term,
+    element_of,
+    type_name,
+)
+from gateway.errors import InvalidSql, Refused
+
+Builder = Callable[..., Term]  # takes the context, then the arguments
+
+
+class Loose(Enum):
+    VALUE = "left as it is, even an untyped literal"
+    ARRAY = "an array of any type"
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    parameters: tuple[int | Loose, ...]
+    build: Builder
+    optional: int = 0  # how many of the last parameters may be left out
+    variadic: bool = False  # the last parameter repeats
+    aggregate: bool = False
+    window: bool = False  # it needs OVER
+
+    def wanted(self, arguments: Sequence[Term]) -> tuple[int | Loose, ...] | None:
+        """The type for each argument, or None if they do not fit."""
+        extra = len(arguments) - len(self.parameters)
+        if extra < -self.optional or (extra > 0 and not self.variadic):
+            return None
+        types = (self.parameters + self.parameters[-1:] * extra)[: len(arguments)]
+        return types if all(map(_fits, arguments, types)) else None
+
+
+def _fits(term: Term, type: int | Loose) -> bool:
+    if isinstance(type, Loose):
+        return type is Loose.VALUE or element_of(term.type) is not None
+    return converts(term.type, type)
+
+
+class Library:
+    def __init__(self) -> None:
+        self.overloads: defaultdict[str, list[Function]] = defaultdict(list)
+
+    def add(self, names: str, *parameters: int | Loose, **options: Any) -> Callable[[Builder], Builder]:
+        def register(build: Builder) -> Builder:
+            for name in names.split():
+                self.overloads[name].append(Function(parameters, build, **options))
+            return build
+
+        return register
+
+    def template(
+        self, names: str, parameters: Sequence[int | Loose], result: int, sql: str, **options: Any
+    ) -> None:
+        def build(_: Context, *arguments: Term) -> Term:
+            return Term(sql.format(*(argument.sql for argument in arguments)), result)
+
+        self.add(names, *parameters, **options)(build)
+
+    def resolve(self, context: Context, name: str, arguments: Sequence[Term]) -> tuple[Function, list[Term]]:
+        """The first overload that fits, and the arguments converted for it."""
+        for function in self.overloads.get(name, ()):
+            if (types := function.wanted(arguments)) is not None:
+                return function, [
+                    term if isinstance(type, Loose) else cast(context, term, type)
+                    for term, type in zip(arguments, types, strict=True)
+                ]
+        raise InvalidSql(
+            f"function {name}({', '.join(type_name(term.type) for term in arguments)}) does not exist",
+            hint="Catalog queries can call only the functions that PostgreSQL's clients use on its catalog.",
+            sqlstate="42883",
+        )
+
+
+def literal_of(term: Term, what: str) -> Any:
+    if not term.is_constant:
+        raise Refused(f"{what} must be a constant in a catalog query")
+    return term.value

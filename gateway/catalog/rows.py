@@ -1,0 +1,289 @@
+"""The rows of the catalog's relations. A relation that is not here is empty.
+
+A record leaves out the columns that are NULL, and the NOT NULL columns that are zero, false or ''.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from gateway import pgtypes as pg
+from gateway.catalog.builtins import FUNCTIONS, SYSTEM_RELATIONS, TYPES, Attribute, Record, Relation
+from gateway.catalog.snapshot import ANALYST_OID, DATABASE_OID, NAMESPACES, OWNER, OWNER_OID, Snapshot
+
+UTF8 = 6
+_HEAP, _INTERNAL, _DEFAULT_TABLESPACE = 2, 12, 1663
+_SYSTEM = NAMESPACES["pg_catalog"]
+_BINARY_DIGITS = {pg.INT2: 16, pg.INT4: 32, pg.INT8: 64, pg.FLOAT4: 24, pg.FLOAT8: 53}
+_SETTING_NAMES = {name.lower(): name for name in ("DateStyle", "IntervalStyle", "TimeZone")}
+
+
+def _of_kind(relations: Iterable[Relation], kind: str) -> list[Relation]:
+    return [relation for relation in relations if relation.kind == kind]
+
+
+def _attributes(snapshot: Snapshot) -> Iterator[tuple[Relation, int, Attribute]]:
+    for relation in snapshot.relations:
+        for number, attribute in enumerate(relation.attributes, 1):
+            yield relation, number, attribute
+
+
+def _pg_class(snapshot: Snapshot) -> Iterator[Record]:
+    grantee = '"' + snapshot.analyst.replace('"', '""') + '"'
+    acl = [f"{snapshot.analyst if snapshot.analyst.isidentifier() else grantee}=r/{OWNER}"]
+    for relation in snapshot.relations:
+        table = relation.kind == "r"
+        yield {
+            "oid": relation.oid,
+            "relname": relation.name,
+            "relnamespace": NAMESPACES[relation.schema],
+            "relowner": OWNER_OID,
+            "relam": _HEAP if table else 0,
+            "reltuples": -1.0,  # PostgreSQL's value for "not known"
+            "relpersistence": "p",
+            "relkind": relation.kind,
+            "relnatts": len(relation.attributes),
+            "relhasrules": not table,
+            "relispopulated": True,
+            "relreplident": "d" if table else "n",
+            "relacl": acl,
+        }
+
+
+def _pg_attribute(snapshot: Snapshot) -> Iterator[Record]:
+    for relation, number, attribute in _attributes(snapshot):
+        type = TYPES[attribute.type]
+        yield {
+            "attrelid": relation.oid,
+            "attname": attribute.name,
+            "atttypid": attribute.type,
+            "attstattarget": -1,
+            "attlen": type["typlen"],
+            "attnum": number,
+            "attcacheoff": -1,
+            "atttypmod": attribute.modifier,
+            "attbyval": type["typbyval"],
+            "attalign": type["typalign"],
+            "attstorage": type["typstorage"],
+            "attnotnull": attribute.not_null,
+            "attislocal": True,
+            "attcollation": type["typcollation"],
+        }
+
+
+def _pg_proc(_: Snapshot) -> Iterator[Record]:
+    """Only the types' input and output functions, by whose names drivers choose their codecs."""
+    for function in FUNCTIONS:
+        arguments = [int(oid) for oid in function["proargtypes"].split()]
+        yield function | {
+            "pronamespace": _SYSTEM,
+            "proowner": OWNER_OID,
+            "prolang": _INTERNAL,
+            "procost": 1.0,
+            "prokind": "f",
+            "proisstrict": True,
+            "provolatile": "s",
+            "proparallel": "s",
+            "pronargs": len(arguments),
+            "proargtypes": arguments,
+            "prosrc": function["proname"],
+        }
+
+
+def _pg_database(snapshot: Snapshot) -> Iterator[Record]:
+    yield {
+        "oid": DATABASE_OID,
+        "datname": snapshot.database,
+        "datdba": OWNER_OID,
+        "encoding": UTF8,
+        "datlocprovider": "c",
+        "datallowconn": True,
+        "datconnlimit": -1,
+        "dattablespace": _DEFAULT_TABLESPACE,
+        "datcollate": "C",
+        "datctype": "C",
+    }
+
+
+def _pg_roles(snapshot: Snapshot) -> Iterator[Record]:
+    denied = dict.fromkeys(
+        ("rolsuper", "rolcreaterole", "rolcreatedb", "rolreplication", "rolbypassrls"), False
+    )
+    for oid, name in snapshot.roles.items():
+        yield denied | {
+            "oid": oid,
+            "rolname": name,
+            "rolinherit": True,
+            "rolcanlogin": oid == ANALYST_OID,
+            "rolconnlimit": -1,
+            "rolpassword": "********",
+        }
+
+
+def _pg_user(snapshot: Snapshot) -> Iterator[Record]:
+    denied = dict.fromkeys(("usecreatedb", "usesuper", "userepl", "usebypassrls"), False)
+    yield denied | {"usename": snapshot.analyst, "usesysid": ANALYST_OID, "passwd": "********"}
+
+
+def _pg_collation(_: Snapshot) -> Iterator[Record]:
+    common = {
+        "collnamespace": _SYSTEM,
+        "collowner": OWNER_OID,
+        "collisdeterministic": True,
+        "collencoding": -1,
+    }
+    yield common | {"oid": 100, "collname": "default", "collprovider": "d"}
+    yield common | {"oid": 950, "collname": "C", "collprovider": "c", "collcollate": "C", "collctype": "C"}
+
+
+def _pg_description(snapshot: Snapshot) -> Iterator[Record]:
+    pg_class = SYSTEM_RELATIONS["pg_catalog", "pg_class"].oid
+    for (oid, number), comment in snapshot.comments.items():
+        yield {"objoid": oid, "classoid": pg_class, "objsubid": number, "description": comment}
+
+
+def _pg_tables(snapshot: Snapshot) -> Iterator[Record]:
+    lacking = dict.fromkeys(("hasindexes", "hasrules", "hastriggers", "rowsecurity"), False)
+    for table in _of_kind(snapshot.relations, "r"):
+        yield lacking | {"schemaname": table.schema, "tablename": table.name, "tableowner": OWNER}
+
+
+def _statistics(snapshot: Snapshot) -> Iterator[Record]:
+    """Names only: every count is NULL."""
+    for table in _of_kind(snapshot.user_relations, "r"):
+        yield {"relid": table.oid, "schemaname": table.schema, "relname": table.name}
+
+
+def _named(snapshot: Snapshot, relation: Relation) -> Record:
+    return {"table_catalog": snapshot.database, "table_schema": relation.schema, "table_name": relation.name}
+
+
+def _tables(snapshot: Snapshot) -> Iterator[Record]:
+    for relation in snapshot.relations:
+        kind = "BASE TABLE" if relation.kind == "r" else "VIEW"
+        yield _named(snapshot, relation) | {"table_type": kind, "is_insertable_into": "NO", "is_typed": "NO"}
+
+
+def _views(snapshot: Snapshot) -> Iterator[Record]:
+    writes = (
+        "updatable",
+        "insertable_into",
+        "trigger_updatable",
+        "trigger_deletable",
+        "trigger_insertable_into",
+    )
+    for view in _of_kind(snapshot.relations, "v"):
+        yield _named(snapshot, view) | {"check_option": "NONE"} | {f"is_{write}": "NO" for write in writes}
+
+
+def _columns(snapshot: Snapshot) -> Iterator[Record]:
+    for relation, number, attribute in _attributes(snapshot):
+        type = TYPES[attribute.type]
+        yield dict(
+            **_named(snapshot, relation),
+            **_sizes(attribute),
+            column_name=attribute.name,
+            ordinal_position=number,
+            is_nullable="NO" if attribute.not_null else "YES",
+            data_type="ARRAY" if type["typcategory"] == "A" else type["display"],
+            udt_catalog=snapshot.database,
+            udt_schema="pg_catalog",
+            udt_name=type["typname"],
+            dtd_identifier=str(number),
+            is_self_referencing="NO",
+            is_identity="NO",
+            identity_cycle="NO",
+            is_generated="NEVER",
+            is_updatable="NO",
+        )
+
+
+def _sizes(attribute: Attribute) -> Record:
+    if digits := _BINARY_DIGITS.get(attribute.type):
+        scale = None if attribute.type in (pg.FLOAT4, pg.FLOAT8) else 0
+        return {"numeric_precision": digits, "numeric_precision_radix": 2, "numeric_scale": scale}
+    if attribute.type == pg.NUMERIC:
+        precision, scale = divmod(attribute.modifier - 4, 2**16) if attribute.modifier >= 0 else (None, None)
+        return {"numeric_precision": precision, "numeric_precision_radix": 10, "numeric_scale": scale}
+    if attribute.type in (pg.DATE, pg.TIMESTAMP, pg.TIMESTAMPTZ, pg.INTERVAL):
+        return {"datetime_precision": 0 if attribute.type == pg.DATE else 6}
+    return {"character_octet_length": 2**30} if attribute.type in (pg.TEXT, pg.VARCHAR) else {}
+
+
+def _grant(snapshot: Snapshot, relation: Relation) -> Record:
+    grant = {"grantor": OWNER, "grantee": snapshot.analyst, "privilege_type": "SELECT", "is_grantable": "NO"}
+    return _named(snapshot, relation) | grant
+
+
+def _table_privileges(snapshot: Snapshot) -> Iterator[Record]:
+    return (_grant(snapshot, relation) | {"with_hierarchy": "YES"} for relation in snapshot.user_relations)
+
+
+def _column_privileges(snapshot: Snapshot) -> Iterator[Record]:
+    for relation in snapshot.user_relations:
+        for attribute in relation.attributes:
+            yield _grant(snapshot, relation) | {"column_name": attribute.name}
+
+
+def _character_sets(snapshot: Snapshot) -> Iterator[Record]:
+    yield {
+        "character_set_name": "UTF8",
+        "character_repertoire": "UCS",
+        "form_of_use": "UTF8",
+        "default_collate_catalog": snapshot.database,
+    }
+
+
+def settings_rows(variables: Mapping[str, str]) -> Iterator[Record]:
+    """pg_settings, which alone depends on the session."""
+    for name, value in sorted(variables.items()):
+        yield {
+            "name": _SETTING_NAMES.get(name, name),
+            "setting": value,
+            "context": "user",
+            "pending_restart": False,
+        }
+
+
+ROWS: dict[str, Callable[[Snapshot], Iterable[Record]]] = {
+    "pg_am": lambda _: [
+        {"oid": _HEAP, "amname": "heap", "amtype": "t"},
+        {"oid": 403, "amname": "btree", "amtype": "i"},
+    ],
+    "pg_attribute": _pg_attribute,
+    "pg_class": _pg_class,
+    "pg_collation": _pg_collation,
+    "pg_database": _pg_database,
+    "pg_description": _pg_description,
+    "pg_language": lambda _: [{"oid": _INTERNAL, "lanname": "internal", "lanowner": OWNER_OID}],
+    "pg_namespace": lambda _: (
+        {"oid": oid, "nspname": n, "nspowner": OWNER_OID} for n, oid in NAMESPACES.items()
+    ),
+    "pg_proc": _pg_proc,
+    "pg_roles": _pg_roles,
+    "pg_stat_all_tables": _statistics,
+    "pg_stat_user_tables": _statistics,
+    "pg_statio_user_tables": _statistics,
+    "pg_tables": _pg_tables,
+    "pg_tablespace": lambda _: [{"oid": _DEFAULT_TABLESPACE, "spcname": "pg_default", "spcowner": OWNER_OID}],
+    "pg_type": lambda _: (
+        type | {"typnamespace": _SYSTEM, "typowner": OWNER_OID, "typisdefined": True, "typtypmod": -1}
+        for type in TYPES.values()
+    ),
+    "pg_user": _pg_user,
+    "pg_views": lambda snapshot: (
+        {"schemaname": view.schema, "viewname": view.name, "viewowner": OWNER}
+        for view in _of_kind(snapshot.relations, "v")
+    ),
+    "character_sets": _character_sets,
+    "column_privileges": _column_privileges,
+    "columns": _columns,
+    "information_schema_catalog_name": lambda snapshot: [{"catalog_name": snapshot.database}],
+    "role_table_grants": _table_privileges,
+    "schemata": lambda snapshot: (
+        {"catalog_name": snapshot.database, "schema_name": name, "schema_owner": OWNER} for name in NAMESPACES
+    ),
+    "table_privileges": _table_privileges,
+    "tables": _tables,
+    "views": _views,
+}

@@ -1,0 +1,93 @@
+"""The names that an expression can see, and a translated query."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from gateway.catalog.terms import Term, check_length, constant
+from gateway.errors import InvalidSql
+
+
+class Output(NamedTuple):
+    name: str
+    term: Term
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """`SELECT <head> <outputs> <tail>`, kept apart so that a UNION can still give the outputs their types."""
+
+    outputs: Sequence[Output]
+    tail: str = ""
+    head: str = ""
+    prefix: str = ""  # a WITH clause
+    empty: bool = False  # it can have no rows, so it need not be run
+
+    def sql(self) -> str:
+        terms = [constant(None, term.type) if self.empty else term for _, term in self.outputs]
+        items = ", ".join(f"{term.sql} AS c{place}" for place, term in enumerate(terms)) or "1"
+        if self.empty:
+            return f"SELECT {items} WHERE false"
+        return check_length(f"{self.prefix} SELECT {self.head} {items} {self.tail}")
+
+    def seen_as(self, alias: str) -> list[Output]:
+        """Its columns, from a query that has it in FROM."""
+        return [
+            Output(name, Term(f"{alias}.c{place}", term.type, possible=term.possible, fields=term.fields))
+            for place, (name, term) in enumerate(self.outputs)
+        ]
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    table: str | None
+    name: str
+    term: Callable[[], Term]  # asking for it notes that the column is used
+    bare: bool = True  # False once USING has merged it
+    starred: bool = True  # False for a system column
+
+    def nulled(self) -> Column:
+        return replace(self, term=lambda: constant(None, self.term().type))
+
+
+def column_of(table: str | None, output: Output) -> Column:
+    return Column(table, output.name, lambda: output.term)
+
+
+@dataclass(slots=True)
+class Scope:
+    columns: Sequence[Column] = ()
+    outer: Scope | None = None
+    named_queries: dict[str, tuple[str, Query]] = field(default_factory=dict)  # with their names in the SQL
+    aggregated: bool = False
+
+    def named_query(self, name: str) -> tuple[str, Query] | None:
+        return self.named_queries.get(name) or (self.outer.named_query(name) if self.outer else None)
+
+    def matches(self, name: str, table: str | None = None) -> list[Column]:
+        return [c for c in self.columns if c.name == name and (c.table == table if table else c.bare)]
+
+    def find(self, name: str, table: str | None = None) -> Term:
+        scope: Scope | None = self
+        while scope is not None:
+            found = scope.matches(name, table)
+            if len(found) > 1:
+                raise InvalidSql(f'column reference "{name}" is ambiguous', sqlstate="42702")
+            if found:
+                return found[0].term()
+            if table and any(column.table == table for column in scope.columns):
+                raise InvalidSql(f"column {table}.{name} does not exist", sqlstate="42703")
+            scope = scope.outer
+        raise _no_table(table) if table else InvalidSql(f'column "{name}" does not exist', sqlstate="42703")
+
+    def star(self, table: str | None) -> list[Output]:
+        columns = [c for c in self.columns if c.starred and (c.table == table if table else c.bare)]
+        if not columns:
+            raise _no_table(table) if table else InvalidSql("SELECT * with no tables specified is not valid")
+        return [Output(column.name, column.term()) for column in columns]
+
+
+def _no_table(table: str) -> InvalidSql:
+    return InvalidSql(f'missing FROM-clause entry for table "{table}"', sqlstate="42P01")

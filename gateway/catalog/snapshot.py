@@ -1,0 +1,65 @@
+"""The database as one analyst may know it. It is made from the policy's schema and never from data."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator
+from functools import cached_property
+
+from gateway import pgtypes
+from gateway.catalog.builtins import SYSTEM_RELATIONS, Attribute, Relation
+from gateway.catalog.comments import column_comment, table_comment
+from gateway.own_tables import OWN_SCHEMA, OWN_TABLES
+from gateway.policy.schema import ColumnSchema, Schema
+
+NAMESPACES = {"pg_catalog": 11, "public": 2200, "information_schema": 13000, OWN_SCHEMA: 16384}
+OWNER, OWNER_OID = "pg_database_owner", 6171
+DATABASE_OID, ANALYST_OID = 16385, 16386
+_FIRST_TABLE_OID = 20000
+
+
+class Snapshot:
+    def __init__(self, schema: Schema, analyst: str, database: str) -> None:
+        self.schema = dict(schema)
+        self.analyst = analyst
+        self.database = database
+        self.roles = {OWNER_OID: OWNER, ANALYST_OID: analyst}
+        self.user_relations = tuple(self._user_relations())
+        self.relations = (*self.user_relations, *SYSTEM_RELATIONS.values())
+
+    def _user_relations(self) -> Iterator[Relation]:
+        taken: set[int] = set()
+        for full_name, view in OWN_TABLES.items():
+            schema, name = full_name.split(".")
+            attributes = tuple(_attribute(column, column.description) for column in view.columns)
+            yield Relation(_oid(full_name, taken), schema, name, "v", attributes, view.description)
+        for name, table in self.schema.items():
+            attributes = tuple(_attribute(column, column_comment(table, column)) for column in table.columns)
+            yield Relation(_oid(name, taken), "public", name, "r", attributes, table_comment(table))
+
+    @cached_property
+    def comments(self) -> dict[tuple[int, int], str]:
+        """By relation and column number, which is 0 for the relation itself."""
+        return {
+            (relation.oid, number): item.comment
+            for relation in self.user_relations
+            for number, item in enumerate[Relation | Attribute]((relation, *relation.attributes))
+            if item.comment
+        }
+
+
+def _oid(name: str, taken: set[int]) -> int:
+    """From the name and not by counting, so that no gap betrays a table that is not granted."""
+    oid = _FIRST_TABLE_OID + zlib.crc32(name.encode()) % 2**30
+    while oid in taken:
+        oid += 1
+    taken.add(oid)
+    return oid
+
+
+def _attribute(column: ColumnSchema, comment: str | None) -> Attribute:
+    type, oid = column.type, pgtypes.oid_of(column.type)
+    modifier = -1
+    if oid == pgtypes.NUMERIC and type.precision is not None and type.scale is not None:
+        modifier = (type.precision << 16 | type.scale) + 4
+    return Attribute(column.name, oid, modifier=modifier, comment=comment)

@@ -1,0 +1,63 @@
+"""A catalog relation's rows as SQL, so that a statement carries them and the workbench keeps nothing."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from gateway import pgtypes as pg
+from gateway.catalog.builtins import Attribute, Record, Relation
+from gateway.catalog.rows import ROWS
+from gateway.catalog.snapshot import Snapshot
+from gateway.catalog.terms import STRINGS, constant, element_of, list_sql
+
+
+class Table:
+    def __init__(self, relation: Relation, records: Iterable[Record]) -> None:
+        self.relation = relation
+        self.records = list(records)
+        self._columns: dict[int, tuple[str, frozenset[Any]]] = {}
+
+    def possible(self, place: int) -> frozenset[Any]:
+        return self._column(place)[1] - {None}
+
+    def select(self, places: Collection[int]) -> str:
+        """A query for these columns alone, named c0, c1, ... by their places."""
+        items = [f"{self._column(place)[0]} AS c{place}" for place in sorted(places)]
+        return f"SELECT {', '.join([*items, f'unnest(range({len(self.records)}))'])}"
+
+    def _column(self, place: int) -> tuple[str, frozenset[Any]]:
+        if place not in self._columns:
+            attribute = self.relation.attributes[place]
+            values = [record.get(attribute.name, _default(attribute)) for record in self.records]
+            distinct = frozenset(tuple(value) if isinstance(value, list) else value for value in values)
+            if len(distinct) > 1:
+                sql = f"unnest({list_sql(values, attribute.type)})"
+            else:
+                sql = constant(next(iter(distinct), None), attribute.type).sql
+            self._columns[place] = sql, distinct
+        return self._columns[place]
+
+
+def _default(attribute: Attribute) -> Any:
+    if not attribute.not_null or element_of(attribute.type) is not None:
+        return None
+    return "" if attribute.type in STRINGS else False if attribute.type == pg.BOOL else 0
+
+
+class Tables:
+    """One snapshot's relations, each filled in when a query first needs it."""
+
+    _serials = itertools.count()
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.serial = next(self._serials)  # stands for this snapshot in the keys of caches
+        self._tables: dict[int, Table] = {}
+
+    def get(self, relation: Relation) -> Table:
+        if relation.oid not in self._tables:
+            rows = ROWS.get(relation.name)
+            self._tables[relation.oid] = Table(relation, rows(self.snapshot) if rows else ())
+        return self._tables[relation.oid]

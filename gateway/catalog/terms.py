@@ -1,0 +1,115 @@
+"""A translated expression: DuckDB's SQL for it, and the PostgreSQL type that it stands for."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from gateway import pgtypes as pg
+from gateway.catalog.builtins import TYPE_OIDS, TYPES
+from gateway.errors import Refused, TooComplex
+
+MAX_SQL_LENGTH = 16_000_000
+RECORD = TYPE_OIDS["record"]
+NAMED_OIDS = frozenset({pg.REGCLASS, pg.REGTYPE, pg.REGPROC, pg.REGNAMESPACE, pg.REGROLE})  # printed as names
+OIDS = NAMED_OIDS | {pg.OID}
+INTEGERS = (pg.INT2, pg.INT4, pg.INT8)
+NUMBERS = (*INTEGERS, pg.NUMERIC, pg.FLOAT4, pg.FLOAT8)  # each widens to those after it
+STRINGS = frozenset({pg.TEXT, pg.VARCHAR, pg.BPCHAR, pg.NAME, pg.CHAR})
+TIMES = (pg.DATE, pg.TIMESTAMP, pg.TIMESTAMPTZ)
+VECTORS = frozenset({pg.INT2VECTOR, pg.OIDVECTOR})  # arrays that count from 0
+
+_ENGINE_TYPES = {
+    pg.BOOL: "BOOLEAN", pg.INT2: "SMALLINT", pg.INT4: "INTEGER", pg.INT8: "BIGINT", pg.NUMERIC: "DOUBLE",
+    pg.FLOAT4: "FLOAT", pg.FLOAT8: "DOUBLE", pg.DATE: "DATE", pg.TIMESTAMP: "TIMESTAMP",
+    pg.TIMESTAMPTZ: "TIMESTAMP", pg.JSON: "JSON", TYPE_OIDS["xid"]: "BIGINT", **dict.fromkeys(OIDS, "BIGINT"),
+}  # fmt: skip
+_VARIES: Any = object()
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    sql: str
+    type: int
+    value: Any = _VARIES
+    possible: frozenset[Any] | None = None  # if known, it is always NULL or one of these
+    parameter: int | None = None  # the number of a parameter that has no type yet
+    fields: tuple[tuple[str, int], ...] = ()  # of a record
+
+    def __post_init__(self) -> None:
+        check_length(self.sql)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.value is not _VARIES
+
+    @property
+    def never_true(self) -> bool:
+        return self.possible is not None and True not in self.possible
+
+
+def check_length(sql: str) -> str:
+    """Some translations repeat an operand, so nesting them could double the text at every level."""
+    if len(sql) > MAX_SQL_LENGTH:
+        raise TooComplex("the catalog query is too complex", hint="Split it into simpler queries.")
+    return sql
+
+
+def element_of(type: int) -> int | None:
+    return int(TYPES[type]["typelem"]) if TYPES[type]["typcategory"] == "A" else None
+
+
+def type_name(type: int) -> str:
+    return str(TYPES[type]["display"])
+
+
+def engine_type(type: int) -> str:
+    element = element_of(type)
+    return _ENGINE_TYPES.get(type, "VARCHAR") if element is None else f"{engine_type(element)}[]"
+
+
+def quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def listed(terms: Iterable[Term], separator: str = ", ") -> str:
+    return check_length(separator.join(term.sql for term in terms))
+
+
+def list_sql(values: Iterable[Any], type: int) -> str:
+    """DuckDB reads one JSON string many times faster than as many literals."""
+    text = json.dumps(list(values), ensure_ascii=False, separators=(",", ":"), default=str)
+    return f"from_json({quoted(text)}, '[\"{engine_type(type)}\"]')"
+
+
+def constant(value: Any, type: int) -> Term:
+    if value is None:
+        return Term(f"CAST(NULL AS {engine_type(type)})", type, None, frozenset())
+    if (element := element_of(type)) is not None:
+        return Term(list_sql(value, element), type, tuple(value))
+    return Term(f"CAST({quoted(str(value))} AS {engine_type(type)})", type, value, frozenset([value]))
+
+
+def condition(sql: str, *, never_true: bool = False) -> Term:
+    return Term(f"({sql})", pg.BOOL, possible=frozenset([False]) if never_true else None)
+
+
+def lookup(key: Term, table: Mapping[Any, Any], type: int) -> Term:
+    """The value that `table` has for the key, or NULL."""
+    if key.is_constant:
+        return constant(table.get(key.value), type)
+    return Term(
+        f"{list_sql(table.values(), type)}[list_position({list_sql(table, key.type)}, {key.sql})]", type
+    )
+
+
+def array_type(element: int) -> int:
+    if not TYPES[element]["typarray"] or element == RECORD:
+        raise Refused(f"arrays of {type_name(element)} are not supported in a catalog query")
+    return int(TYPES[element]["typarray"])
+
+
+def first_index(array: Term) -> int:
+    return 0 if array.type in VECTORS else 1

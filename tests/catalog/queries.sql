@@ -1,0 +1,161 @@
+-- Each must give PostgreSQL's names, types and rows, in order. The first line names it; values for its
+-- parameters follow a colon, separated by |.
+
+-- session facts
+SELECT current_user, session_user, user, current_role, current_database(), current_catalog, current_schema,
+    current_schema(), current_schemas(true), current_schemas(false), pg_is_in_recovery(), getdatabaseencoding();
+
+-- settings
+SELECT current_setting('server_version_num')::int / 10000 AS major, current_setting('DateStyle'),
+    current_setting('no.such', true), (SELECT setting FROM pg_settings WHERE name = 'max_index_keys');
+
+-- names of objects
+SELECT 'people'::regclass, 'PUBLIC.People'::regclass::text, '"Town''s.List"'::regclass, 'gateway.budget'::regclass,
+    'pg_class'::regclass::oid, 'int'::regtype, 'character varying(3)'::regtype, 'pg_catalog.int4[]'::regtype::oid,
+    to_regclass('nope'), to_regclass('budget'), to_regtype('hstore'), 'public'::regnamespace::oid, 25::regtype,
+    'array_in'::regproc, 0::regproc, 7::regclass, pg_typeof(1.5), pg_typeof(current_user);
+
+-- names of types
+SELECT format_type(1700, 786438), format_type(1700, -1), format_type(1043, 14), format_type(1007, NULL),
+    format_type(NULL, 1), format_type(0, -1), format_type(7, -1), format_type(18, -1), format_type(1184, -1);
+
+-- every column of the tables
+SELECT * FROM information_schema.tables WHERE table_schema IN ('public', 'gateway') AND table_type = 'VIEW' ORDER BY 3;
+
+-- every column of the columns
+SELECT * FROM information_schema.columns WHERE table_schema = 'gateway' ORDER BY table_name, ordinal_position;
+
+-- sizes of columns
+SELECT table_name, column_name, ordinal_position - 1, data_type, udt_name, is_nullable = 'YES', numeric_precision,
+    numeric_precision_radix, numeric_scale, datetime_precision, character_octet_length
+FROM information_schema.columns WHERE table_schema = 'public' ORDER BY 1, 3;
+
+-- every column of the attributes
+SELECT * FROM pg_attribute WHERE attrelid = 'people'::regclass AND attnum > 0 ORDER BY attnum;
+
+-- types
+SELECT oid, typname, typlen, typtype, typcategory, typelem, typarray, typreceive, typinput::oid, typdelim
+FROM pg_type WHERE oid < 71 OR oid BETWEEN 1000 AND 1017 ORDER BY oid;
+
+-- arrays told by their receive function, as Npgsql and Power BI do
+SELECT t.oid, CASE WHEN p.proname = 'array_recv' THEN 'a' ELSE t.typtype END AS kind, p.proargtypes, p.proargtypes[0],
+    CASE WHEN p.proname = 'array_recv' THEN t.typelem WHEN t.typtype = 'r' THEN rngsubtype
+        WHEN t.typtype = 'm' THEN (SELECT rngtypid FROM pg_range WHERE rngmultitypid = t.oid) ELSE 0 END AS element
+FROM pg_type t JOIN pg_proc p ON p.oid = t.typreceive LEFT JOIN pg_class c ON c.oid = t.typrelid
+    LEFT JOIN pg_range ON rngtypid = t.oid
+WHERE t.oid IN (16, 23, 1007, 1700, 2278) ORDER BY CASE WHEN t.typtype IN ('b', 'e') THEN 0 ELSE 1 END, 1;
+
+-- keys, as Power BI looks for them
+SELECT k.constraint_schema || '_' || k.constraint_name AS name, k.ordinal_position,
+    CASE WHEN c.constraint_type = 'PRIMARY KEY' THEN 'Y' ELSE 'N' END, r.unique_constraint_name
+FROM INFORMATION_SCHEMA.table_constraints c INNER JOIN INFORMATION_SCHEMA.key_column_usage k USING (constraint_name)
+    LEFT JOIN INFORMATION_SCHEMA.referential_constraints r ON r.constraint_name = k.constraint_name
+WHERE c.table_schema = 'public';
+
+-- the character set
+SELECT character_set_name FROM information_schema.character_sets;
+
+-- comments by computed name, as Metabase finds them
+SELECT c.column_name, format('%s', c.udt_name), format('"%s".%L %%', c.udt_schema, c.udt_name),
+    col_description(CAST(CAST(format('%I.%I', c.table_schema::text, c.table_name::text) AS regclass) AS oid),
+        c.ordinal_position), k.column_name IS NOT NULL AS "pk?", column_default LIKE '%nextval(%'
+FROM information_schema.columns c LEFT JOIN (SELECT * FROM information_schema.key_column_usage WHERE table_schema = 'public') k
+    ON k.column_name = c.column_name
+WHERE c.table_schema !~ '^information_schema|pg_'
+UNION ALL SELECT attname, NULL, NULL, NULL, false, NULL FROM pg_attribute JOIN pg_class c ON c.oid = attrelid WHERE relkind = 'm'
+ORDER BY 1;
+
+-- privileges by computed name, as Metabase finds them
+WITH every AS (SELECT schemaname s, tablename t FROM pg_tables UNION SELECT schemaname, viewname FROM pg_views
+    UNION SELECT schemaname, matviewname FROM pg_matviews)
+SELECT NULL AS role, t AS table, has_any_column_privilege(current_user, '"' || s || '"."' || t || '"', 'select') AS select,
+    has_table_privilege('"' || s || '"."' || t || '"', 'INSERT, DELETE') AS delete,
+    has_schema_privilege(current_user, s, 'USAGE'), has_schema_privilege(s, 'create')
+FROM every WHERE s !~ '^pg_' AND s <> 'information_schema' ORDER BY 2;
+
+-- foreign keys and indexes, as Metabase finds them
+SELECT a.attname, (information_schema._pg_expandarray(i.indkey)).n FROM pg_constraint c, pg_attribute a, pg_index i
+WHERE c.contype = 'f'::char AND a.attnum = ANY (c.conkey) AND i.indrelid = c.conrelid;
+
+-- tables on the search path, as Grafana finds them
+SELECT quote_ident(table_name) AS "table", array_length(parse_ident('public."A b"'), 1), (parse_ident('X.y'))[1]
+FROM information_schema.tables WHERE quote_ident(table_schema) IN (
+    SELECT CASE WHEN trim(path[n]) = '"$user"' THEN user ELSE trim(path[n]) END
+    FROM string_to_array(current_setting('search_path'), ',') path,
+        generate_series(array_lower(string_to_array(current_setting('search_path'), ','), 1), array_upper(path, 1)) AS n)
+ORDER BY 1;
+
+-- grouping
+SELECT relname, count(*), min(attname), max(attnum), sum(attnum), sum(attnum::int8), bool_or(attbyval),
+    count(DISTINCT atttypid) FILTER (WHERE attnum > 1), string_agg(attname, ', ' ORDER BY attnum DESC),
+    array_agg(attname ORDER BY attname), array_agg(atttypid::regtype ORDER BY attnum)
+FROM pg_class c JOIN pg_attribute ON attrelid = c.oid WHERE relnamespace = 2200 AND attnum > 0
+GROUP BY 1 HAVING count(*) > 1 ORDER BY count(*) DESC;
+
+-- aggregates of nothing
+SELECT count(*), max(enumlabel), (SELECT count(*) FROM pg_inherits), ARRAY(SELECT enumlabel FROM pg_enum),
+    EXISTS (SELECT FROM pg_enum), 1 IN (SELECT enumtypid FROM pg_enum), 1 <> ALL (SELECT enumtypid FROM pg_enum) FROM pg_enum;
+
+-- an aggregate that folds away
+SELECT CASE WHEN false THEN count(*) END FROM pg_namespace;
+
+-- correlated subqueries
+SELECT relname, ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 ORDER BY attnum DESC),
+    EXISTS (SELECT 1 FROM pg_description WHERE objoid = c.oid AND objsubid = 2), obj_description(oid), l.first
+FROM pg_class c, LATERAL (SELECT attname AS first FROM pg_attribute WHERE attrelid = c.oid AND attnum = 1) l
+WHERE relnamespace = 'public'::regnamespace ORDER BY 1;
+
+-- outer joins with nothing
+SELECT n.nspname, e.enumlabel, f.enumlabel IS NULL FROM pg_enum e RIGHT JOIN pg_namespace n ON e.oid = n.oid
+    FULL JOIN pg_enum f ON f.oid = n.oid WHERE n.nspname = 'public';
+
+-- joins by name
+SELECT * FROM (VALUES (1, 'a'), (2, 'b')) x(n, a) NATURAL FULL JOIN (SELECT oid::int AS n, amname FROM pg_am WHERE oid = 2) y
+    JOIN ((VALUES (1)) p(m) CROSS JOIN (VALUES (3)) q(k)) ON true ORDER BY n;
+
+-- recursion
+WITH RECURSIVE chain(oid, depth) AS (SELECT 1007::oid, 0 UNION ALL
+    SELECT typelem, depth + 1 FROM pg_type JOIN chain USING (oid) WHERE typelem <> 0)
+SELECT oid::regtype, depth FROM chain ORDER BY oid::regtype DESC;
+
+-- set operations and limits
+(SELECT nspname FROM pg_namespace EXCEPT SELECT 'pg_toast') INTERSECT SELECT unnest(ARRAY['public', 'gateway', 'x'])
+ORDER BY 1 DESC LIMIT 1 OFFSET 1;
+
+-- distinct and windows
+SELECT DISTINCT ON (attbyval) attbyval, attname, row_number() OVER (ORDER BY attnum DESC), count(*) OVER (PARTITION BY attbyval)
+FROM pg_attribute WHERE attrelid = 'people'::regclass AND attnum > 0 ORDER BY attbyval, attnum;
+
+-- functions that return rows
+SELECT u.*, e.x, e.n, s, current_user FROM unnest(ARRAY['a', 'b']) WITH ORDINALITY u(item, place),
+    information_schema._pg_expandarray('7 8'::int2vector) e, generate_subscripts('7 8'::int2vector, 1) s ORDER BY 1, 3, 5;
+
+-- keywords
+SELECT word, catcode FROM pg_get_keywords() WHERE word <> ALL ('{all,"and"}') AND word LIKE 'a%' ORDER BY 1;
+
+-- arrays
+SELECT a[1], a[0], a[-1], a[9], 'x' = ANY (a), 'b c' = ANY (a), 'x' <> ALL (a), 'ab' LIKE ANY (ARRAY['a%']), a::text,
+    a || 'z'::text, a || NULL::text[], array_to_string(a, '+'), array_to_string('{}'::text[], '+'), cardinality(a),
+    array_position(a, 'b c'), a @> '{a}', a && ARRAY['q'], current_user = ANY (NULL::name[]), 1 = ANY ('{}'::int[])
+FROM (SELECT ARRAY['a', 'b c', NULL, '', 'q"\'] AS a) t;
+
+-- text
+SELECT substring(s FROM 0 FOR 3), substr(s, -1), substr(s, 3), substr(s, 9), substr(s, 2, 2), substring(s, 'b(.)'), substring(s, 'x'),
+    substr(s, NULL::int), position('c' IN s), trim(LEADING 'a' FROM s), upper(s), length(s), left(s, -1), s ~* '^A', s ILIKE 'A_C%',
+    'a_' LIKE 'a\_', 'a%' LIKE 'a/%' ESCAPE '/', concat(s, NULL, true, 1.5), s || 1, quote_ident('select'), quote_literal('it''s'),
+    split_part(s, 'b', 2), s::"char", s::varchar(2), nullif(s, 'abcd'), coalesce(NULL, s), regexp_replace(s, '[bc]', '-', 'g'), current_user
+FROM (VALUES ('abcd')) t(s);
+
+-- numbers
+SELECT 7 / 2, -7 % 3, 5 & 4, 1 << 4, 2147483648, 1.5 * 3, greatest(1, 2.5), 3::float8::text, pg_size_pretty(10239::int8),
+    pg_size_pretty(123456789::int8), NULL IS NOT TRUE, 1 IS DISTINCT FROM NULL, 2 NOT IN (1, NULL);
+
+-- inferred parameters: people | {r,v} | 2200 | pe% | t | 2
+SELECT relname, $5 AND true FROM pg_class WHERE relname = $1 AND relkind = ANY ($2) AND relnamespace IN ($3)
+    AND relname LIKE $4 LIMIT $6;
+
+-- parameters in calls: people | 2 | {23,25}
+SELECT col_description(to_regclass($1), $2), typname FROM pg_type WHERE oid = ANY ($3::oid[]) ORDER BY 2;
+
+-- a parameter that looks like SQL: x' OR true --
+SELECT nspname FROM pg_namespace WHERE nspname = $1 OR nspname = 'public';
