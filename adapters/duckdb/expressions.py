@@ -75,7 +75,8 @@ def for_fetch(sql: str, type: Type) -> str:
         return f"list_transform({sql}, lambda item: {for_fetch(Name('item'), type.element)})"
     if type.kind is not Kind.INTERVAL:
         return sql
-    parts = "[year({0}) * 12 + month({0}), day({0}), (hour({0}) * 60 + minute({0})) * 60000000 + microsecond({0})]"
+    clock = "(hour({0}) * 60 + minute({0})) * 60000000 + microsecond({0})"
+    parts = "[year({0}) * 12 + month({0}), day({0}), " + clock + "]"
     return let(lambda span: f"CASE WHEN {span} IS NOT NULL THEN {parts.format(span)} END", sql)
 
 

@@ -62,8 +62,7 @@ def reading_tokens(format: str) -> list[Field | str]:
         None in parts
         or len(set(parts)) < len(parts)
         or "year" not in parts
-        or ({"AM", "PM"} & set(names)
-        and "HH24" in names)
+        or ({"AM", "PM"} & set(names) and "HH24" in names)
     ):
         hint = f"Use a year, and each part at most once, from {', '.join(READABLE)}."
         raise BadNotation(f'the format "{format}" is not supported for reading', hint=hint)

@@ -6,7 +6,8 @@ from adapters.notation import BadNotation
 from adapters.types import Kind, Type
 
 _SPELLINGS = {
-    "microsecond": "us usec usecs useconds microseconds", "millisecond": "ms msec msecs mseconds milliseconds",
+    "microsecond": "us usec usecs useconds microseconds",
+    "millisecond": "ms msec msecs mseconds milliseconds",
     "second": "s sec secs seconds", "minute": "m min mins minutes", "hour": "h hr hrs hours",
     "day": "d days", "week": "w weeks", "month": "mon mons months", "quarter": "qtr",
     "year": "y yr yrs years", "decade": "dec decs decades", "century": "c cent centuries",

@@ -85,6 +85,8 @@ def _is_infinite(value: Value) -> bool:
 def _failure(call: Call, values: Sequence[Value]) -> Refused:
     if call.op in ("div", "mod") and values[1] == 0:
         return InvalidSql("division by zero", sqlstate="22012")
+    if call.op == "chr" and isinstance(values[0], int) and values[0] < 0:
+        return InvalidSql("character number must be positive", sqlstate="22023")
     if call.op in _FAILURES:
         message, sqlstate = _FAILURES[call.op]
         return InvalidSql(message, sqlstate=sqlstate)

@@ -75,6 +75,6 @@ def exactly_as(literal: Literal, target: Type) -> Literal | None:
             return None
     try:
         narrow = convert(value, source, target)
+        return Literal(target, narrow) if convert(narrow, target, source) == value else None
     except Refused:
         return None
-    return Literal(target, narrow) if convert(narrow, target, source) == value else None

@@ -17,11 +17,11 @@ CONSTANT_ARGUMENTS: dict[str, dict[int, str]] = {
     "regex": {1: "a pattern", 2: "a pattern's flags"},
     "regex_extract": {1: "a pattern"},
     "regex_replace": {1: "a pattern", 2: "a replacement", 3: "a pattern's flags"},
-    **dict.fromkeys(("date_trunc", "extract"), {0: "a unit"}),
-    **dict.fromkeys(("to_char", "parse_time"), {1: "a format"}),
-    **dict.fromkeys(("to_zone", "from_zone"), {1: "a time zone"}),
-    **dict.fromkeys(("lpad", "rpad"), {1: "a padded length"}),
-    **dict.fromkeys(("round", "trunc"), {1: "a number of digits"}),
+    **{op: {0: "a unit"} for op in ("date_trunc", "extract")},
+    **{op: {1: "a format"} for op in ("to_char", "parse_time")},
+    **{op: {1: "a time zone"} for op in ("to_zone", "from_zone")},
+    **{op: {1: "a padded length"} for op in ("lpad", "rpad")},
+    **{op: {1: "a number of digits"} for op in ("round", "trunc")},
 }
 
 
@@ -33,7 +33,8 @@ def _padding(length: int) -> None:
 _CHECKS: dict[str, Callable[..., object]] = {
     "like": patterns.like_parts, "ilike": patterns.like_parts, "similar": patterns.similar_regex,
     "regex": patterns.regex, "regex_extract": patterns.extracting_regex,
-    "regex_replace": patterns.replacing_regex, "to_char": formats.tokens, "parse_time": formats.reading_tokens,
+    "regex_replace": patterns.replacing_regex, "to_char": formats.tokens,
+    "parse_time": formats.reading_tokens,
     "to_zone": zones.zone, "from_zone": zones.zone, "lpad": _padding, "rpad": _padding,
 }  # fmt: skip
 _UNITS = {"date_trunc": units.truncation_unit, "extract": units.extraction_field}

@@ -20,7 +20,7 @@ import re
 from dataclasses import dataclass
 
 from sqlglot import exp
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from gateway.errors import InvalidSql, Refused, TooComplex
 from gateway.sql.syntax.base import identifier_name

@@ -57,7 +57,8 @@ def _substring(_: Call, text: str, start: str, length: str | None = None) -> str
         return f"substring({text}, {let(lambda n: f'CASE WHEN {n} < 1 THEN 1 ELSE {n} END', _near(start))})"
 
     def body(s: str, first: str, count: str) -> str:
-        kept = f"CASE WHEN {first} >= 1 THEN {count} WHEN {count} + {first} < 1 THEN 0 ELSE {count} + {first} - 1 END"
+        end = f"{first} + {count}"
+        kept = f"CASE WHEN {first} >= 1 THEN {count} WHEN {end} < 1 THEN 0 ELSE {end} - 1 END"
         return f"substring({s}, CASE WHEN {first} < 1 THEN 1 ELSE {first} END, {kept})"
 
     return let(
@@ -68,7 +69,8 @@ def _substring(_: Call, text: str, start: str, length: str | None = None) -> str
 def _replace(_: Call, *operands: str) -> str:
     def body(s: str, old: str, new: str) -> str:
         removed = f"(strlen({s}) - strlen(replace({s}, {old}, '')))"
-        size = f"strlen({s}) + {removed} // greatest(strlen({old}), 1) * CAST(strlen({new}) - strlen({old}) AS DOUBLE)"
+        growth = f"CAST(strlen({new}) - strlen({old}) AS DOUBLE)"
+        size = f"strlen({s}) + {removed} // greatest(strlen({old}), 1) * {growth}"
         fits = f"strlen({new}) <= strlen({old}) OR {size} <= greatest(strlen({s}), {MAX_TEXT_BYTES})"
         return f"replace(CASE WHEN {fits} THEN {s} END, {old}, {new})"
 

@@ -49,8 +49,8 @@ def _millionths(count: str) -> str:
 
 
 def _interval_epoch(span: str) -> str:
-    days = f"CAST(day({span}) + month({span}) * 30 AS HUGEINT) * 86400 + CAST(year({span}) AS HUGEINT) * 31557600"
-    seconds = f"{days} + hour({span}) * 3600 + minute({span}) * 60"
+    days = f"CAST(day({span}) + month({span}) * 30 AS HUGEINT) * 86400"
+    seconds = f"year({span}) * 31557600 + {days} + hour({span}) * 3600 + minute({span}) * 60"
     return _millionths(f"({seconds}) * 1000000 + microsecond({span})")
 
 

@@ -42,11 +42,15 @@ _FROM_OTHER_DIALECTS = {
     "len": "length(x)",
     "instr": "strpos(x, part)",
 }
-_CONSTRUCTS = {
-    exp.Star: "*", exp.Column: "* in an expression", exp.Tuple: "a row of values", exp.Bracket: "a subscript",
-    exp.Dot: "a qualified function or field", exp.Distinct: "DISTINCT in a plain function",
-    exp.Order: "ORDER BY in a plain function", exp.CurrentTime: "a time of day", exp.Localtime: "a time of day",
-}  # fmt: skip
+_CONSTRUCTS: dict[type[exp.Expr], str] = {
+    **dict.fromkeys((exp.Star, exp.Column), "*"),
+    **dict.fromkeys((exp.CurrentTime, exp.Localtime), "a time of day"),
+    exp.Tuple: "a row of values",
+    exp.Bracket: "a subscript",
+    exp.Dot: "a qualified function or field",
+    exp.Distinct: "DISTINCT",
+    exp.Order: "ORDER BY",
+}
 
 
 def bind_scalar(node: exp.Expr, scope: Scope) -> Expr:

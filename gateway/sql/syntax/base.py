@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
 from sqlglot import exp
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from gateway.sql.syntax.tokens import FUNCTION_WORDS, RESERVED, fold_case, is_word, spelling, syntax_error
 
@@ -138,7 +138,7 @@ class BaseParser:
         if spelling(token) == "float" and sizes:
             name, sizes = "float4" if int(sizes[0].name) <= 24 else "float8", []
         elif spelling(token) in ("char", "character") and name == "bpchar" and not sizes:
-            sizes = [exp.Literal.number(1)]
+            sizes = [exp.Literal(this="1", is_string=False)]
         elif name in ("time", "timestamp") and not self.accept("without", "time", "zone"):
             name += "tz" if self.accept("with", "time", "zone") else ""
         node = _data_type(name, identifier, sizes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from sqlglot import exp
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from gateway.sql.syntax.base import identifier_name, placed
 from gateway.sql.syntax.operators import Level, OperatorParser

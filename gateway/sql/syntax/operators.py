@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import IntEnum, auto
 
 from sqlglot import exp
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from gateway.errors import Refused
 from gateway.sql.syntax.base import BaseParser, placed

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from sqlglot.dialects.postgres import Postgres
 from sqlglot.errors import TokenError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from gateway.errors import InvalidSql, TooComplex, TooLarge
 
@@ -152,9 +152,10 @@ def _checked(sql: str, token: Token) -> list[Token]:
         check_encodable(token.text)
     elif kind is TokenType.IDENTIFIER and not token.text:
         raise InvalidSql("zero-length delimited identifier", position=token.start + 1)
-    elif kind is TokenType.NUMBER or sql[token.start] in "0123456789":
-        if not _NUMBER.fullmatch(sql, token.start, token.end + 1) or _WORD.match(sql, token.end + 1):
-            raise InvalidSql("trailing junk after numeric literal", position=token.start + 1)
+    elif (kind is TokenType.NUMBER or sql[token.start] in "0123456789") and (
+        not _NUMBER.fullmatch(sql, token.start, token.end + 1) or _WORD.match(sql, token.end + 1)
+    ):
+        raise InvalidSql("trailing junk after numeric literal", position=token.start + 1)
     return [token]
 
 
