@@ -42,7 +42,7 @@ from gateway.plan.bounds import is_ordered
 from gateway.queries.lineage import Lineage, equalities
 from gateway.queries.meaning import Classes
 from gateway.queries.normal import Flat
-from gateway.queries.relation import is_staged
+from gateway.queries.relation import is_public, is_staged
 from gateway.sql.ranges import Facts, Range, from_number, narrow, range_of, time_grain
 
 MAX_COMBINATIONS = 2_000_000
@@ -97,9 +97,7 @@ class Domains:
         self._equated = list(dict.fromkeys(e for pair in pairs for e in pair if isinstance(e, Column)))
         self._optional = {id(leaf) for leaf in flat.optional}
         leaves = [*flat.leaves, *flat.optional]
-        self._public = [
-            r for r in leaves if not (lineage.reads_private(r) or is_staged(r) or free_columns(r))
-        ]
+        self._public = [leaf for leaf in leaves if is_public(leaf, lineage.schema)]
         self._home = {column: id(leaf) for leaf in self._public for column in leaf.columns}
         self._joined = Classes()
         for used in map(free_columns, self._conditions):

@@ -13,7 +13,7 @@ from adapters.tree import TRUE, Aggregate, Column, Expr, Fold, Join, Project, Re
 from adapters.types import BOOLEAN, Value
 from adapters.walk import free_columns, substitute, walk
 from gateway.core.cells import MAX_CELLS
-from gateway.errors import Forbidden, Refused
+from gateway.errors import Forbidden
 from gateway.estimates.estimators import Estimator, Known
 from gateway.plan.bounds import Declared, declared_range, is_ordered
 from gateway.plan.caveats import Caveats
@@ -45,12 +45,6 @@ class Groupings:
         self.tables: list[Table] = []
 
     def released(self, grouping: Grouping) -> Relation:
-        for column in sorted(free_columns(grouping), key=lambda column: column.id):
-            raise Refused(
-                f'an aggregate over many people cannot use "{column.name}" from the outer query in this way',
-                hint="GROUP BY the matching column in a WITH query, and join that.",
-                position=grouping.position,
-            )
         source = self.declared.with_clamped_sums(grouping.input)
         check_meaning(_with_arguments(source, grouping), self.lineage)
         flat = flatten(source)

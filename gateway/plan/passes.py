@@ -29,10 +29,9 @@ from adapters.tree import (
     Window,
 )
 from adapters.types import Interval, Row
-from adapters.walk import free_columns
 from gateway.errors import InvalidSql, Refused, TooLarge
 from gateway.policy.schema import Schema
-from gateway.queries.relation import Grouping, is_staged, private_scans
+from gateway.queries.relation import Grouping, is_public, private_scans
 
 MAX_SERIES = 1_000_000
 _LARGEST_OFFSET = 10**9
@@ -164,7 +163,7 @@ def with_public_scalars(node: Any, schema: Schema, public_rows: Callable[[Relati
     """A scalar subquery on public tables becomes its value, so that it cannot fail among private rows."""
     if not isinstance(node, Subquery) or node.form != "scalar":
         return node
-    if free_columns(node) or is_staged(node) or private_scans(node, schema):
+    if not is_public(node, schema):
         return node
     rows = public_rows(Sort(node.relation, (), build.integer(2)))
     if len(rows) > 1:

@@ -12,6 +12,8 @@ from adapters.walk import map_children, rewrite, walk
 from gateway.errors import Forbidden
 from gateway.plan import passes
 from gateway.plan.caveats import Caveats
+from gateway.plan.correlation import decorrelated
+from gateway.plan.grains import snapped
 from gateway.plan.groupings import Groupings
 from gateway.plan.margins import with_margins
 from gateway.plan.model import Plan, Public
@@ -48,7 +50,7 @@ def plan(tree: Relation, public: Public) -> Plan:
 
     columns = tree.columns
     if any(isinstance(node, Grouping) for node in walk(tree)):
-        tree = cut(tree)
+        tree = cut(decorrelated(snapped(tree, schema, caveats), public))
     tables = tuple(groupings.tables)
     result, carried = with_margins(tree, {number: len(table.labels) for number, table in enumerate(tables)})
     margins = tuple(carried.get(column) for column in columns)

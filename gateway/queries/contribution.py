@@ -22,7 +22,7 @@ from adapters.types import BIGINT, Row
 from adapters.walk import free_columns
 from gateway.queries.lineage import Lineage, equalities, unique_keys
 from gateway.queries.normal import flatten
-from gateway.queries.relation import Released, is_staged
+from gateway.queries.relation import Released, is_public
 
 PublicRows = Callable[[Relation], list[Row]]  # runs a tree that reads nothing private
 
@@ -114,7 +114,7 @@ class Contribution:
         """The most rows of a public relation that one row can meet."""
         if isinstance(leaf, Sort) and isinstance(leaf.limit, Literal) and isinstance(leaf.limit.value, int):
             return leaf.limit.value
-        if is_staged(leaf) or free_columns(leaf) or self.lineage.reads_private(leaf):
+        if not is_public(leaf, self.lineage.schema):
             return None
         size, most = build.new_column(BIGINT), build.new_column(BIGINT)
         keys = sorted(matched, key=lambda column: column.id)

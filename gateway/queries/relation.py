@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from adapters import build
 from adapters.tree import Aggregate, Column, Expr, Fold, Node, Project, Relation, Scan, SetOperation
-from adapters.walk import walk
+from adapters.walk import free_columns, walk
 from gateway.policy.schema import Schema
 
 
@@ -64,3 +64,9 @@ def private_scans(node: Node, schema: Schema) -> list[Scan]:
 def is_staged(node: Node) -> bool:
     """Whether it uses an answer that has to be released first."""
     return any(isinstance(current, Released) for current in walk(node))
+
+
+def is_public(node: Node, schema: Schema) -> bool:
+    """Whether it can be computed now, by itself: from public tables, without an outer row or a noisy answer."""
+    noisy = any(isinstance(current, Released | Grouping) for current in walk(node))
+    return not (noisy or private_scans(node, schema) or free_columns(node))

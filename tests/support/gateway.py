@@ -29,7 +29,7 @@ def serving(config):
 
 def copied(source, folder, rule="gaussian"):
     """The policy of a copy of an example, with a cap so high that it never binds."""
-    shutil.copytree(source, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("ledger*"))
+    shutil.copytree(source, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("ledger*", "data"))
     config = Path(folder) / "gateway.toml"
     cap = f'{HUGE}composition = "{rule}"\n\n'
     config.write_text(re.sub(r"(?ms)^\[budget\].*?(?=^\[)", cap, config.read_text()))

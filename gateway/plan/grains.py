@@ -1,0 +1,75 @@
+"""Widening time ranges to whole periods of a column's declared grain, so that a moving range is seldom new."""
+
+from __future__ import annotations
+
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+from adapters import build
+from adapters.tree import Call, Column, Expr, Literal, Project, Relation, Scan
+from adapters.types import Kind
+from adapters.walk import rewrite, walk
+from gateway.plan.caveats import Caveats
+from gateway.policy.schema import Schema
+
+_LENGTHS = {  # at least one period, and less than two
+    "minute": timedelta(minutes=1),
+    "hour": timedelta(hours=1),
+    "day": timedelta(days=1),
+    "week": timedelta(days=7),
+    "month": timedelta(days=31),
+    "quarter": timedelta(days=92),
+    "year": timedelta(days=366),
+}
+
+
+def snapped(tree: Relation, schema: Schema, caveats: Caveats) -> Relation:
+    grains: dict[Expr, str] = {}
+    for node in reversed(list(walk(tree))):
+        if isinstance(node, Scan) and not schema[node.table].public:
+            grains |= {c: grain for c, name in node.fields if (grain := schema[node.table].column(name).grain)}
+        elif isinstance(node, Project) and grains:
+            grains |= {c: grains[expr] for c, expr in node.items if isinstance(expr, Column) and expr in grains}
+
+    def snap(node: Any) -> Any:
+        match node:
+            case Call(op="lt" | "le" | "gt" | "ge", args=(operand, Literal(value=date() as edge))):
+                widened = isinstance(operand, Call) and operand.op == "cast" and operand.type.kind is Kind.TIMESTAMP
+                column = operand.args[0] if isinstance(operand, Call) and widened else operand
+                if isinstance(column, Column) and column in grains and 1 < edge.year < 9999:
+                    return _snap(node.op, column, edge, grains[column], caveats)
+        return node
+
+    return rewrite(tree, snap) if grains else tree
+
+
+def _snap(op: str, column: Column, edge: date, grain: str, caveats: Caveats) -> Expr:
+    is_date, is_start = column.type.kind is Kind.DATE, op in ("gt", "ge")
+    moment = edge if isinstance(edge, datetime) else datetime.combine(edge, time())
+    if is_date:  # the first day that is in the range, or the first that is past it
+        day = period_start(moment, "day")
+        moment = day + timedelta(days=day < moment or op in ("gt", "le"))
+    boundary = period_start(moment, grain)
+    if not is_start and boundary < moment:
+        boundary = period_start(boundary + _LENGTHS[grain], grain)
+    value = boundary.date() if is_date else boundary
+    if boundary != moment or (not is_date and op in ("gt", "le")):
+        caveats.add(
+            f"the range of {column.name} is taken in whole {grain}s: {'from' if is_start else 'before'} {value}",
+            f"The policy sets that grain, so that a moving range is paid for once a {grain}.",
+        )
+    return build.holds("ge" if is_start else "lt", column, Literal(column.type, value))
+
+
+def period_start(moment: datetime, grain: str) -> datetime:
+    """
+    >>> str(period_start(datetime(2026, 8, 15, 9, 30), "quarter"))
+    '2026-07-01 00:00:00'
+    """
+    if grain in ("minute", "hour"):
+        return moment.replace(minute=moment.minute if grain == "minute" else 0, second=0, microsecond=0)
+    day = datetime.combine(moment, time())
+    if grain in ("day", "week"):
+        return day - timedelta(days=day.weekday() if grain == "week" else 0)
+    months = {"month": 1, "quarter": 3, "year": 12}[grain]
+    return day.replace(month=day.month - (day.month - 1) % months, day=1)
