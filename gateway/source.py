@@ -19,9 +19,9 @@ from adapters.tree import ROW_ID
 from adapters.types import Kind, Type
 from gateway.errors import GatewayError
 from gateway.policy import ColumnPolicy, Policy
-from gateway.policy.columns import column_schema, implied_type, pmw_schema, stated_type
+from gateway.policy.columns import column_schema, implied_type, stated_type, table_schema
 from gateway.policy.fields import Mistake, shown
-from gateway.policy.schema import Schema, TableSchema, Via
+from gateway.policy.schema import Schema
 from gateway.policy.tables import linked_columns
 from gateway.progress import progress_bar
 
@@ -48,6 +48,10 @@ def open_source(policy: Policy) -> tuple[Adapter, Schema, list[str]]:
 
 
 def inspect_source(policy: Policy) -> Inspection:
+    if policy.source_url:
+        from gateway.live import open_live
+
+        return Inspection(*open_live(policy), {}, {}, [])
     try:
         with ExitStack() as on_failure:
             adapter = DuckDBAdapter(policy.server.memory_limit, progress_bar)
@@ -98,7 +102,10 @@ class _Opening:
             self._findings[spec.name] = loaded.findings
             self._warnings += [f"{spec.name}: {warning}" for warning in loaded.warnings]
             self._warnings += [f"{spec.name}.{finding.column}: {finding}" for finding in loaded.findings]
-        schema = {name: self._table_schema(name) for name in self._policy.tables}
+        schema = {
+            name: table_schema(name, table, self._columns[name], self._adapter.column_types(name))
+            for name, table in self._policy.tables.items()
+        }
         errors = self._repeated_keys()
         unowned = {} if errors else self._unowned()
         return Inspection(self._adapter, schema, self._warnings, self._findings, unowned, errors)
@@ -204,26 +211,6 @@ class _Opening:
             labels = tuple(value for value in values or () if isinstance(value, str))
             columns.append(ColumnSpec(column, origin.find(column), type, labels, table.read.reading(facts)))
         return TableSpec(name, origin, columns, table.public, table.one_row_per_unit)
-
-    def _table_schema(self, name: str) -> TableSchema:
-        table, found = self._policy.tables[name], self._adapter.column_types(name)
-        columns = tuple(
-            column_schema(("tables", name, "columns", column), facts, found[column])
-            for column, facts in self._columns[name].items()
-        )
-        via = Via(link.column, link.table, link.key) if (link := table.unit_via) else None
-        pmw = pmw_schema(("tables", name, "pmw"), table.pmw, columns) if table.pmw else None
-        return TableSchema(
-            name,
-            columns,
-            table.entity,
-            table.unit,
-            via,
-            table.max_rows,
-            table.description,
-            pmw,
-            table.holdout_of,
-        )
 
     def _repeated_keys(self) -> list[GatewayError]:
         keys = dict.fromkeys((v.table, v.key) for t in self._policy.tables.values() if (v := t.unit_via))

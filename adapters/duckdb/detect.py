@@ -21,8 +21,9 @@ from adapters.types import Type
 
 _TEXTS = "store.texts"
 _CODE = re.compile(r"[+-]?0\d+|\+\d{7,}|\d{19,}")  # a postcode or a telephone number is not a quantity
+_ERROR = re.compile(r"#[A-Z/0]+[!?]")  # a spreadsheet's, such as #DIV/0!
 _PLAIN = {
-    "integer": r"-?(?:0|[1-9]\d{0,17})",
+    "integer": r"-?(?:0|[1-9]\d{0,17})(?:\.0)?",  # pandas adds the .0 if a value is missing
     "fraction": r"-?(?:(?:0|[1-9]\d{0,14})\.(?:\d\d?|\d{4,})|(?:0|[1-9]\d{3,14})\.\d{3})",
     "date": r"[1-9]\d{3}-(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])",
     "timestamp": rf"[1-9]\d{{3}}-(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])[ T]{plain.CLOCK}",
@@ -82,7 +83,7 @@ class _Judge:
             self._number_remarks.add(Remark.POINT)
 
     def shape_of(self, text: str) -> str:
-        if not text or is_missing(text) or text in (self._reading.missing or ()):
+        if not text or is_missing(text) or _ERROR.fullmatch(text) or text in (self._reading.missing or ()):
             return "missing"
         if _CODE.fullmatch(text):
             return "code"

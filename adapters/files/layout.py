@@ -157,6 +157,8 @@ def _header_place(rows: Sequence[_Row]) -> int:
 def _starts_with_units(body: Sequence[_Row]) -> bool:
     if len(body) < 3 or not body[0].wordy:
         return False
+    if len(body[0].cells) > 1 and all(re.fullmatch("[-–—=]+", cell) for cell in body[0].cells):
+        return True
     figures = [
         cell
         for place, cell in enumerate(body[0].cells)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import shlex
+import shutil
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -23,6 +26,12 @@ ConfigOption = Annotated[
 ]
 
 _EXCERPT_CHARACTERS = 60  # on each side of the caret
+
+
+def program() -> str:
+    """What to type for this command, which after `make demo` is not on the PATH."""
+    on_path = sys.argv[0] == "gateway" or shutil.which("gateway") == os.path.abspath(sys.argv[0])
+    return "gateway" if on_path else plain(shlex.quote(sys.argv[0]))
 
 
 def report(error: GatewayError, sql: str | None = None) -> None:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 import shlex
-import shutil
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from gateway.cli.common import program
 from gateway.cli.output import plain
 from gateway.errors import UsageError
 
@@ -49,22 +48,16 @@ def demo(
         give_tour(service)
         config = plain(shlex.quote(str(directory / "gateway.toml")))
         if listener is None:
-            print(f"Start the server with:\n\n  {_program()} serve -c {config} --port {port}\n")
+            print(f"Start the server with:\n\n  {program()} serve -c {config} --port {port}\n")
         else:
             port = listener.getsockname()[1]
         print("Connect from another terminal, with psql or any PostgreSQL client:\n")
         print(f"  psql postgresql://{login}@127.0.0.1:{port}/census\n")
         print("  SELECT education, count(*), avg(hours_per_week) FROM census GROUP BY 1;\n")
-        print(f"To see who spent what:\n\n  {_program()} audit summary -c {config}\n")
+        print(f"To see who spent what:\n\n  {program()} audit summary -c {config}\n")
         if listener is not None:
             print("Ctrl-C stops the server.")
             run_server(service, listener)
-
-
-def _program() -> str:
-    """What to type for this command, which after `make demo` is not on the PATH."""
-    on_path = shutil.which("gateway") == os.path.abspath(sys.argv[0])
-    return "gateway" if on_path else plain(shlex.quote(sys.argv[0]))
 
 
 def _example() -> Path:

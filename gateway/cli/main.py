@@ -15,6 +15,7 @@ from gateway.cli import audit, ledger, policy, user
 from gateway.cli.check import check
 from gateway.cli.common import ConfigOption, report
 from gateway.cli.demo import demo
+from gateway.cli.init import init
 from gateway.cli.output import tell
 from gateway.cli.plan import plan
 from gateway.cli.query import query
@@ -25,7 +26,7 @@ INTERRUPTED = 128 + signal.SIGINT
 
 app = typer.Typer(
     help="A differential-privacy SQL gateway that speaks PostgreSQL's protocol.",
-    epilog="New here? Run `gateway demo`.",
+    epilog="New here? Run `gateway demo`, or `gateway init FILE` on data of your own.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -61,7 +62,7 @@ def _options(
     _use_config(context, config)
 
 
-for _command in (demo, check, serve, query, plan):
+for _command in (demo, init, check, serve, query, plan):
     app.command()(_command)
 for _name, _group in {"user": user, "audit": audit, "policy": policy, "ledger": ledger}.items():
     app.add_typer(_group.app, name=_name, callback=_use_config)

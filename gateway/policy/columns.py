@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from decimal import Context, Decimal
@@ -13,8 +13,8 @@ from typing import Any
 from adapters import types
 from adapters.types import Kind, Type, Value
 from gateway.policy.fields import Constant, Mistake, shown, suggestion
-from gateway.policy.model import ColumnPolicy, PmwPolicy
-from gateway.policy.schema import ColumnSchema, Pmw
+from gateway.policy.model import ColumnPolicy, PmwPolicy, TablePolicy
+from gateway.policy.schema import ColumnSchema, Pmw, TableSchema, Via
 
 DEFAULT_SCALE = 8
 WHOLE_DIGITS = 16  # of a decimal that is read from text
@@ -75,7 +75,20 @@ def column_schema(key: tuple[str, ...], column: ColumnPolicy, type: Type) -> Col
     return ColumnSchema(key[-1], type, low, high, values, column.description, column.grain)
 
 
-def pmw_schema(key: tuple[str, ...], pmw: PmwPolicy, columns: Sequence[ColumnSchema]) -> Pmw:
+def table_schema(
+    name: str, table: TablePolicy, columns: Mapping[str, ColumnPolicy], found: Mapping[str, Type]
+) -> TableSchema:
+    """`found` gives each column's type in the source."""
+    key = ("tables", name)
+    schemas = tuple(column_schema((*key, "columns", it), facts, found[it]) for it, facts in columns.items())
+    via = Via(link.column, link.table, link.key) if (link := table.unit_via) else None
+    pmw = _pmw_schema((*key, "pmw"), table.pmw, schemas) if table.pmw else None
+    return TableSchema(
+        name, schemas, table.entity, table.unit, via, table.max_rows, table.description, pmw, table.holdout_of
+    )
+
+
+def _pmw_schema(key: tuple[str, ...], pmw: PmwPolicy, columns: Sequence[ColumnSchema]) -> Pmw:
     by_name = {column.name: column for column in columns}
     if not pmw.columns:
         raise Mistake((*key, "columns"), "expected at least one column")

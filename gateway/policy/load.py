@@ -27,9 +27,7 @@ _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 
 def load_policy(path: Path | None = None) -> Policy:
     """The policy at `path`, or else at `$GATEWAY_CONFIG`, or else in `./gateway.toml`."""
-    path = Path(os.path.abspath(os.path.expanduser(path or os.environ.get("GATEWAY_CONFIG") or DEFAULT_NAME)))
-    if os.path.isdir(path):
-        path /= DEFAULT_NAME
+    path = policy_path(path)
     document = _parse(path, _read(path))
     try:
         return _resolve(path, PolicyFile.model_validate(document))
@@ -42,6 +40,21 @@ def load_policy(path: Path | None = None) -> Policy:
     raise UsageError("\n".join(f"{path}: {mistake}" for mistake in mistakes))
 
 
+def policy_path(path: Path | None) -> Path:
+    path = Path(os.path.abspath(os.path.expanduser(path or os.environ.get("GATEWAY_CONFIG") or DEFAULT_NAME)))
+    return path / DEFAULT_NAME if os.path.isdir(path) else path
+
+
+def read_setting(key: str, value: object) -> Any:
+    """One key of a table's `read`, checked as it would be in a policy."""
+    try:
+        return getattr(model.ReadPolicy.model_validate({key: value}), key)
+    except ValidationError as error:
+        found = error.errors()[0]
+        cause = found["ctx"]["error"] if "ctx" in found else _unknown_key(("tables", "", "read", key))
+        raise UsageError(f"read.{key}: {cause}") from None
+
+
 def _read(path: Path) -> str:
     try:
         with path.open("rb") as file:
@@ -49,7 +62,7 @@ def _read(path: Path) -> str:
     except FileNotFoundError:
         raise UsageError(
             f"there is no policy at {path}",
-            hint="Name one with --config or GATEWAY_CONFIG, or run `gateway demo` to see an example.",
+            hint="Draft one with `gateway init FILE`, name one with --config, or try `gateway demo`.",
         ) from None
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
@@ -118,7 +131,7 @@ def _unknown_key(key: tuple[str, ...]) -> str:
         case ("tables", _, "pmw", _):
             section = model.PmwPolicy
         case ("tables", _, "read", _):
-            section = model.ReadPolicy
+            return _unknown_among(key[-1], model.ReadPolicy)
         case ("tables", name, word) if word in model.ReadPolicy.model_fields:
             return f"write read.{word} here, or put the key under [tables.{name}.read]"
         case ("tables", _, "columns", _, _):
@@ -135,23 +148,37 @@ def _unknown_key(key: tuple[str, ...]) -> str:
             section = ServerPolicy
         case _:
             section = PolicyFile
-    if key[-1] in ("source", "ledger", "data_version"):
+    if key[-1] in ("source", "ledger", "data_version", "refresh"):
         return "this key belongs at the top of the file, before the first [section]"
+    return _unknown_among(key[-1], section)
+
+
+def _unknown_among(word: str, section: type[model.Section]) -> str:
     known = list(section.model_fields)
-    return f"unknown key{suggestion(key[-1], known) or '; expected one of ' + ', '.join(known)}"
+    return f"unknown key{suggestion(word, known) or '; expected one of ' + ', '.join(known)}"
 
 
 def _resolve(path: Path, file: PolicyFile) -> Policy:
     tables = resolve_tables(file.tables)
+    source = _expand(("source",), file.source) if file.source else None
+    url = source if source and _URL.match(source) else None
     for name, table in tables.items():
+        key = ("tables", name)
+        if table.source_table and not url:
+            raise Mistake((*key, "source_table"), "this key is only for a source that is a URL")
         if table.file is not None:
-            located = _local(("tables", name, "file"), table.file, "a CSV file, a Parquet file or a workbook")
+            located = _expand((*key, "file"), table.file)
+            if not url and (remote := _URL.match(located)):
+                expected = "the path of a CSV file, a Parquet file or a workbook"
+                raise Mistake((*key, "file"), f"{remote[0]} files are not supported; expected {expected}")
             tables[name] = table.model_copy(update={"file": located})
-        elif file.source is None:
-            raise Mistake(("tables", name), 'expected file = "...", or a source at the top of the policy')
+        elif source is None:
+            raise Mistake(key, 'expected file = "...", or a source at the top of the policy')
     return Policy(
         path=path,
-        source=path.parent / _local(("source",), file.source, "a DuckDB file") if file.source else None,
+        source=path.parent / source if source and not url else None,
+        source_url=url,
+        refresh=file.refresh,
         ledger=_ledger(path.parent, file.ledger),
         data_version=file.data_version,
         budget=file.budget,
@@ -168,13 +195,6 @@ def _expand(key: tuple[str, ...], text: str) -> str:
         return os.environ[found[1]]
 
     return os.path.expanduser(re.sub(r"\$\{([^{}]*)\}", variable, text))
-
-
-def _local(key: tuple[str, ...], text: str, expected: str) -> str:
-    text = _expand(key, text)
-    if url := _URL.match(text):
-        raise Mistake(key, f"{url[0]} sources are not supported; expected the path of {expected}")
-    return text
 
 
 def _ledger(folder: Path, text: str) -> str:

@@ -88,6 +88,7 @@ class ViaPolicy(Section):
     column: Name
     table: Name
     key: Name
+    assume_unique: Flag = False
 
 
 class ReadPolicy(Section):
@@ -122,6 +123,7 @@ class TablePolicy(Section):
     """In a loaded policy every private table has its `entity`, and lists its unit and key columns."""
 
     file: Name | None = None
+    source_table: Name | None = None
     read: ReadPolicy = ReadPolicy()
     unit: Name | None = None
     unit_via: ViaPolicy | None = None
@@ -139,6 +141,7 @@ class PolicyFile(Section):
     source: Name | None = None
     ledger: Name = "ledger.db"
     data_version: Version = ""
+    refresh: Annotated[str, one_of("hourly", "daily", "weekly", "monthly")] | None = None
     budget: BudgetPolicy
     analyst: AnalystPolicy = AnalystPolicy()
     server: ServerPolicy = ServerPolicy()
@@ -155,6 +158,8 @@ class Policy:
     analyst: AnalystPolicy
     server: ServerPolicy
     tables: dict[str, TablePolicy]
+    source_url: str | None = None  # instead of `source`; it may hold a password
+    refresh: str | None = None
 
     def protection(self) -> dict[str, str]:
         """Whom each table protects. The ledger pins these texts, so their wording must not change."""
@@ -194,7 +199,7 @@ class Policy:
             for column, facts in table.columns.items()
         }
         reading = {key: value for key, value in table.read if value is not None}
-        return [name, place.as_posix(), table.max_rows, columns, reading]
+        return [name, place.as_posix(), table.source_table, table.max_rows, columns, reading]
 
     def warnings(self) -> list[str]:
         found = [

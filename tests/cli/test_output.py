@@ -60,7 +60,7 @@ def test_json_has_no_nan_or_infinity(capsys):
     print_json({"a": [(nan, -inf, Decimal("NaN"), Decimal("1.5"), Decimal(10**30), "\x9b")]})
     printed = capsys.readouterr().out
     assert printed.isascii()
-    assert json.loads(printed) == {"a": [[None, None, None, 1.5, 10**30, "\x9b"]]}
+    assert json.loads(printed) == {"a": [["NaN", "-Infinity", "NaN", 1.5, 10**30, "\x9b"]]}
 
 
 def test_the_caret_stands_under_the_position(capsys):

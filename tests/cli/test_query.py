@@ -66,7 +66,7 @@ def test_the_price_is_set_by_epsilon_or_by_margin(query):
 def test_exact_values_in_json(query):
     sql = "SELECT DATE '2024-01-02', 'NaN'::float8, 1.50, true, NULL, INTERVAL '1 day'"
     answer = json.loads(query(sql, "--format", "json").out)
-    assert answer["rows"] == [["2024-01-02", None, 1.5, True, None, "1 day"]]
+    assert answer["rows"] == [["2024-01-02", "NaN", 1.5, True, None, "1 day"]]
     assert answer["margins"] == [[None] * 6]
 
 

@@ -1,0 +1,276 @@
+"""`gateway init`: a first policy, drafted from the data."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gateway.cli.common import ConfigOption, program
+from gateway.cli.output import plain, print_table, tell
+from gateway.errors import UsageError
+
+if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    from adapters.reading import Reading, Undecided
+    from gateway.draft.model import DraftTable, Survey
+
+_CELL_CHARACTERS = 24
+
+
+def init(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE_OR_URL",
+            help="A CSV or Parquet file, a workbook, a folder of them, a DuckDB file or a postgresql:// URL.",
+        ),
+    ],
+    unit: Annotated[
+        str | None, typer.Option(metavar="COL", help="The column that identifies a person, or TABLE.COL.")
+    ] = None,
+    one_row_per_unit: Annotated[
+        bool, typer.Option("--one-row-per-unit", help="Each row is a different person.")
+    ] = False,
+    max_rows: Annotated[
+        int | None,
+        typer.Option(min=1, max=10**9, metavar="N", help="The rows of one person that count in full."),
+    ] = None,
+    public: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TABLE", help="A table that needs no protection. May be repeated."),
+    ] = None,
+    read: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[TABLE.]KEY=VALUE", help="How a file is written: dates=day-first. May be repeated."
+        ),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the policy if there is one.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Draft a policy from your data. At a terminal it asks for what it is not told."""
+    from gateway.draft.render import render_policy
+    from gateway.draft.suggest import suggest
+    from gateway.policy.load import policy_path
+
+    target = policy_path(config)
+    if one_row_per_unit and (unit or max_rows):
+        raise UsageError("--one-row-per-unit goes with neither --unit nor --max-rows")
+    if not target.parent.is_dir():
+        raise UsageError(f"there is no folder {target.parent} in which to write the policy")
+    if target.exists() and os.path.exists(source) and target.samefile(source):
+        raise UsageError(f"{source} cannot be both the data and the policy")
+    if os.path.lexists(target) and not force:
+        force = _at_terminal() and typer.confirm(plain(f"{target} exists. Replace it?"))
+        if not force:
+            raise _exists(target)
+    readings = _Readings(read or ())
+    with _survey(source, target.parent, readings) as survey:
+        readings.require_used(survey)
+        for table in survey.tables:
+            _show(table)
+        _choose_protection(survey, unit, one_row_per_unit, public or ())
+        for table in survey.tables:
+            table.max_rows = max_rows if table.unit or table.via else None
+        suggest(survey)
+    warnings = _write(target, render_policy(survey), replace=force)
+    _conclude(survey, warnings, target, config)
+
+
+def _at_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def _exists(target: Path) -> UsageError:
+    return UsageError(f"{target} exists", hint="Name another file with --config, or replace it with --force.")
+
+
+class _Readings:
+    """The --read options, and the owner's answers where they leave something open."""
+
+    def __init__(self, options: Sequence[str]) -> None:
+        self._by_table: dict[str, dict[str, Any]] = {}
+        for option in options:
+            name, equals, text = option.partition("=")
+            if not equals:
+                raise UsageError(f'--read {option}: expected KEY=VALUE, as in "dates=day-first"')
+            table, _, key = name.strip().removeprefix("read.").rpartition(".")
+            self._by_table.setdefault(table.lower(), {})[key] = _setting(key, text)
+
+    def given(self, table: str) -> Reading:
+        from adapters.reading import Reading
+
+        return Reading(**self._by_table.get("", {}) | self._by_table.get(table, {}))
+
+    def decide(self, table: str, doubt: Undecided) -> Any:
+        choices = [
+            str(choice).lower() if isinstance(choice, bool) else str(choice) for choice in doubt.choices
+        ]
+        if not _at_terminal():
+            options = " or ".join(f"--read {shlex.quote(f'{doubt.setting}={it}')}" for it in choices)
+            raise UsageError(str(doubt), hint=f"Run the command again with {options}")
+        print(plain(f"{doubt}."))
+        while True:
+            try:
+                return _setting(
+                    doubt.setting, typer.prompt(plain(f"{doubt.setting} ({' or '.join(choices)})"))
+                )
+            except UsageError as error:
+                tell("error", error.message)
+
+    def require_used(self, survey: Survey) -> None:
+        for table in self._by_table:
+            if table:
+                _named_table(survey, table, "--read")
+
+
+def _setting(key: str, text: str) -> Any:
+    from gateway.policy.load import read_setting
+
+    value: object = {"tab": "\t", "\\t": "\t"}.get(text, text) if key == "separator" else text
+    if key == "missing":
+        value = [marker for marker in text.split(",") if marker]
+    elif key == "short_rows":
+        value = {"true": True, "false": False}.get(text, text)
+    elif key != "sheet" and re.fullmatch(r"[0-9]{1,9}", text):
+        value = int(text)
+    return read_setting(key, value)
+
+
+def _survey(source: str, folder: Path, readings: _Readings) -> AbstractContextManager[Survey]:
+    from gateway.draft.local import survey_local
+    from gateway.draft.postgres import survey_postgres
+
+    if source.startswith(("postgresql://", "postgres://")):
+        return survey_postgres(source)
+    if url := re.match(r"[A-Za-z][\w+.-]+://", source):
+        raise UsageError(f"cannot draft a policy from {url[0]}; expected a path or a postgresql:// URL")
+    return survey_local(Path(source).expanduser(), folder, readings.given, readings.decide)
+
+
+def _show(table: DraftTable) -> None:
+    from gateway.draft.render import type_name
+
+    def short(cell: object) -> str:
+        text = "" if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell)
+        return text if len(text) <= _CELL_CHARACTERS else f"{text[: _CELL_CHARACTERS - 3]}..."
+
+    origin = f", from {table.file}" if table.file else ""
+    print(plain(f"The table {table.name}{origin}, starts like this:"), end="\n\n")
+    # One line for each column, since a wide table would wrap.
+    rows = table.preview
+    print_table(
+        ("column", "type", *(f"row {number}" for number in range(1, len(rows) + 1))),
+        (
+            (column.name, type_name(column), *(short(row[place]) for row in rows))
+            for place, column in enumerate(table.columns)
+        ),
+    )
+    print()
+
+
+def _named_table(survey: Survey, name: str, option: str) -> DraftTable:
+    if (table := survey.table(name)) is None:
+        known = ", ".join(table.name for table in survey.tables)
+        raise UsageError(f'{option}: there is no table "{name}"', hint=f"The tables are {known}.")
+    return table
+
+
+def _choose_protection(survey: Survey, unit: str | None, by_row: bool, public: Sequence[str]) -> None:
+    from gateway.draft.owners import candidates, protect_rows, protect_unit
+
+    for name in (name.strip() for names in public for name in names.split(",")):
+        _named_table(survey, name, "--public").public = True
+    if by_row:
+        protect_rows(survey)
+    elif unit is not None:
+        protect_unit(survey, unit)
+    elif not all(table.public for table in survey.tables):
+        likely = candidates(survey)
+        perhaps = f" (perhaps {' or '.join(likely)})" if likely else ""
+        if not _at_terminal():
+            raise UsageError(
+                "say who is protected",
+                hint=f"Add --unit with the column that identifies a person{perhaps},\n"
+                "or --one-row-per-unit if nobody has two rows.",
+            )
+        print(plain(f"Who is protected? Name the column that identifies a person{perhaps},"))
+        print("or type - if each row is a different person.")
+        while not any(table.private for table in survey.tables):
+            answer = typer.prompt("Column").strip()
+            try:
+                protect_rows(survey) if answer == "-" else protect_unit(survey, answer)
+            except UsageError as error:
+                tell("error", "\n".join(filter(None, (error.message, error.hint))))
+        print()
+
+
+def _write(target: Path, text: str, *, replace: bool) -> list[str]:
+    """The policy appears whole, and only once it has loaded with its data. Gives the warnings."""
+    from gateway.policy import load_policy
+    from gateway.source import open_source
+
+    descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+    try:
+        with open(descriptor, "w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(descriptor)
+        try:
+            adapter, _, warnings = open_source(load_policy(Path(name)))
+            adapter.close()
+        except UsageError as error:
+            message = error.message.replace(f"{name}: ", "")
+            raise UsageError(f"the draft does not load: {message}", hint=error.hint) from None
+        if not replace:
+            try:
+                os.link(name, target)
+                return warnings
+            except OSError:  # it exists by now, or the file system has no links
+                if os.path.lexists(target):
+                    raise _exists(target) from None
+        os.replace(name, target)
+        return warnings
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+def _conclude(survey: Survey, warnings: Sequence[str], target: Path, config: Path | None) -> None:
+    def protects(table: DraftTable) -> str:
+        if table.via:
+            return f"the owner of its row in {table.via.table}, by {table.via.column}"
+        if table.private:
+            return f"each {table.unit or 'row'}"
+        return "nobody: it is public" if table.public else "left out: no key leads to a person (see --public)"
+
+    print_table(("table", "protects"), ((table.name, protects(table)) for table in survey.tables))
+    print()
+    for label, texts in (("note", survey.notes), ("warning", warnings)):
+        for text in texts:
+            print(f"{label}: {plain(text)}")
+    option = (
+        "" if config is None and not os.environ.get("GATEWAY_CONFIG") else f" -c {shlex.quote(str(target))}"
+    )
+    first = next((table for table in survey.tables if table.private), survey.tables[0]).name
+    name = first if re.fullmatch(r"[^\W\d]\w*", first) else '"' + first.replace('"', '""') + '"'
+    gateway = program()
+    lines = [
+        *[""] * bool(survey.notes or warnings),
+        f"Wrote {target}. Its comments hold bounds and values seen in the data, so only you can read it.",
+        "Open it, and take over those that are no secret. Then:",
+        "",
+        f"  {gateway} check{option}",
+        f"  {gateway} user add alice{option}",
+        f"  {gateway} query {shlex.quote(f'SELECT count(*) FROM {name}')} --as alice{option}",
+        f"  {gateway} serve{option}",
+    ]
+    print(*map(plain, lines), sep="\n")

@@ -1,0 +1,73 @@
+"""What was found in a source, and what is decided about it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from adapters.reading import Reading
+from adapters.types import Row, Type, Value
+from gateway.policy.schema import Via
+
+PREVIEW_ROWS = 3
+
+
+@dataclass
+class DraftColumn:
+    name: str
+    type: Type
+    is_code: bool = False  # digits, some with leading zeros
+    has_strays: bool = False  # some cells do not fit its type
+    dates: str | None = None  # where it differs from the table's
+    suggested: dict[str, Value] = field(default_factory=dict)
+    remark: str | None = None
+
+
+@dataclass
+class DraftTable:
+    name: str
+    relation: str  # its SQL in the survey's engine
+    columns: list[DraftColumn]
+    file: str | None = None
+    reading: Reading | None = None
+    references: list[Via] = field(default_factory=list)  # declared foreign keys
+    preview: list[Row] = field(default_factory=list)
+    public: bool = False
+    one_row_per_unit: bool = False
+    unit: str | None = None
+    entity: str | None = None
+    via: Via | None = None
+    max_rows: int | None = None
+    suggested_max_rows: int | None = None
+
+    @property
+    def private(self) -> bool:
+        return bool(self.one_row_per_unit or self.unit or self.via)
+
+    @property
+    def decided(self) -> bool:
+        return self.public or self.private
+
+    def find(self, name: str) -> DraftColumn | None:
+        wanted = " ".join(name.split()).lower()
+        return next((column for column in self.columns if column.name.lower() == wanted), None)
+
+
+@dataclass
+class Survey:
+    """`rows` runs SQL that DuckDB and PostgreSQL both understand."""
+
+    rows: Callable[[str], list[Row]]
+    source: str | None = None
+    tables: list[DraftTable] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def table(self, name: str) -> DraftTable | None:
+        return next((table for table in self.tables if table.name.lower() == name.lower()), None)
+
+    def counts(self, sql: str) -> list[int]:
+        return [int(count or 0) for count in self.rows(sql)[0]]  # type: ignore[arg-type]
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
