@@ -27,7 +27,7 @@ from accountant.exposure import Exposure
 from accountant.ledger import Location, connect
 from accountant.ledger.base import MIGRATIONS, Store
 from accountant.log import OUTCOMES, REPORTED, HistoryItem, read_log
-from accountant.records import CAP, NAME, Account, Pins, team_of
+from accountant.records import CAP, NAME, Account, Login, Pins, team_of
 from accountant.storing import State
 
 HISTORY_LENGTH = 1000
@@ -145,6 +145,16 @@ class Accountant:
         except UnknownAnalyst:
             return None
         return found.credential if found.enabled else None
+
+    def login(self, kind: str, id: str) -> Login | None:
+        """The caller checks that it has not expired, and that its analyst is enabled."""
+        with self.book.read() as page:
+            return next(iter(page.logins(kind, id)), None)
+
+    def logins(self, kind: str) -> list[Login]:
+        """Oldest first."""
+        with self.book.read() as page:
+            return page.logins(kind)
 
     def standing(self, analyst: str) -> Standing:
         with self.book.read() as page:
@@ -289,7 +299,7 @@ class Accountant:
         if page.pins_text != self._accepted_pins:
             if tables := page.pins.conflicts(self._protection):
                 raise PolicyChanged(
-                    "the owner has applied a new policy, and this gateway must be restarted with it",
+                    "the owner has applied a new policy, so this gateway must be reloaded or restarted",
                     detail=f"the ledger pins another protection for {', '.join(tables)}",
                 )
             self._accepted_pins = page.pins_text

@@ -7,6 +7,7 @@ import os
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from fractions import Fraction
 
 from accountant.book import Book, Page, decoding
@@ -14,7 +15,22 @@ from accountant.budget import Budget
 from accountant.chain import FREE_TEXT, START, Draft, clip, timestamp
 from accountant.errors import ChangeRefused
 from accountant.ledger.base import Sql
-from accountant.records import CAP, NAME, Account, Analyst, Pins, encode_budget, own_account, team_account
+from accountant.records import (
+    CAP,
+    LOGIN_KINDS,
+    NAME,
+    OWNER,
+    TOKEN,
+    Account,
+    Analyst,
+    Pins,
+    decode_login,
+    encode_budget,
+    own_account,
+    team_account,
+)
+
+LONGEST_LABEL = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +81,8 @@ class Admin:
         with self._book.write() as page:
             if page.analysts(name):
                 raise ChangeRefused(f"there is already an analyst named {name!r}")
+            if page.logins(OWNER, name):
+                raise ChangeRefused(f"there is already an owner named {name!r}")
             accounts = page.accounts(CAP, account)
             if budget.rule != (rule := _cap(accounts).budget.rule):
                 raise ChangeRefused(f"every budget in this ledger follows the cap's rule, {rule}")
@@ -87,6 +105,48 @@ class Admin:
                 kind = "enable" if enabled else "disable"
                 _record(page, kind, [], reason, analyst=replace(analyst, enabled=enabled))
             return analyst.enabled != enabled
+
+    def put_login(
+        self,
+        kind: str,
+        id: str,
+        credential: str,
+        *,
+        analyst: str = "",
+        label: str = "",
+        expires: datetime | None = None,
+        replace: bool = False,
+        reason: str | None = None,
+    ) -> None:
+        """Add an analyst's token or an owner's login, or `replace` one that exists."""
+        if kind not in LOGIN_KINDS or (kind == OWNER and analyst):
+            raise ValueError("a login is a token of an analyst, or an owner's without one")
+        check_name(id)
+        if len(label) > LONGEST_LABEL or not label.isprintable():
+            raise ChangeRefused(f"a label is one line of at most {LONGEST_LABEL} printable characters")
+        with self._book.write() as page:
+            if kind == TOKEN:
+                page.analyst(analyst)
+            elif page.analysts(id):
+                raise ChangeRefused(f"there is already an analyst named {id!r}")
+            old = page.logins(kind, id)
+            if bool(old) != replace:
+                raise ChangeRefused(f"the {kind} {id!r} {'exists already' if old else 'does not exist'}")
+            created = timestamp(old[0].created if old else None)
+            row = (kind, id, analyst, credential, label, created, timestamp(expires) if expires else None)
+            page.sql.run("DELETE FROM ledger_logins WHERE kind = ? AND id = ?", [kind, id])
+            page.insert("ledger_logins", [row])
+            notes = [f"{id} {'changed' if old else 'added'}", *filter(None, [label])]
+            _record(page, kind, notes, reason, about=analyst, login=[id, decode_login(*row).logged()])
+
+    def remove_login(self, kind: str, id: str, *, reason: str | None = None) -> bool:
+        """Whether there was one."""
+        with self._book.write() as page:
+            for old in page.logins(kind, id):
+                page.sql.run("DELETE FROM ledger_logins WHERE kind = ? AND id = ?", [kind, id])
+                _record(page, kind, [f"{id} removed"], reason, about=old.analyst, login=[id, None])
+                return True
+            return False
 
     def grant(
         self,
@@ -221,6 +281,7 @@ def _record(
     analyst: Analyst | None = None,
     accounts: Sequence[Account] = (),
     pins: Pins | None = None,
+    about: str = "",
     **more: object,
 ) -> None:
     """Write the new state, and an entry from which an auditor can rebuild it."""
@@ -234,4 +295,4 @@ def _record(
     if pins is not None:
         page.put_meta("pins", pins.encode())
         body["pins"] = pins.encode()
-    page.append(Draft(timestamp(), kind, analyst.name if analyst else "", body))
+    page.append(Draft(timestamp(), kind, analyst.name if analyst else about, body))

@@ -42,6 +42,7 @@ def _copy(book: Book, destination: Location, progress: Progress | None) -> Head:
         page.insert("ledger_accounts", snapshot.accounts)
         page.insert("ledger_analysts", snapshot.analysts)
         page.insert("ledger_states", snapshot.states)
+        page.insert("ledger_logins", snapshot.logins)
         for batch in snapshot.batches(progress):
             page.insert("ledger_entries", batch.entries)
             page.insert("ledger_charges", batch.charges)

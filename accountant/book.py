@@ -10,9 +10,20 @@ from contextlib import AbstractContextManager, contextmanager
 from accountant.chain import START, Draft, Head
 from accountant.errors import LedgerError, UnknownAnalyst
 from accountant.ledger.base import Row, Sql, Store, check_format
-from accountant.records import NAME, Account, Analyst, Pins, decode_account, decode_pins, encode_account
+from accountant.records import (
+    NAME,
+    Account,
+    Analyst,
+    Login,
+    Pins,
+    decode_account,
+    decode_login,
+    decode_pins,
+    encode_account,
+)
 
 ACCOUNT_COLUMNS = "id, budget, spent, delta_spent, tally"
+LOGIN_COLUMNS = "kind, id, analyst, credential, label, created, expires"
 _KEYS_AT_ONCE = 500
 _STATE = """
 SELECT (SELECT max(seq) FROM ledger_entries),
@@ -66,6 +77,15 @@ class Page:
         if name not in found:
             raise UnknownAnalyst(name)
         return found[name]
+
+    def logins(self, kind: str, id: str | None = None) -> list[Login]:
+        """Those of one kind, oldest first; with an id, that one or none."""
+        if id is not None and not NAME.fullmatch(id):
+            return []
+        where, given = ("kind = ?", [kind]) if id is None else ("kind = ? AND id = ?", [kind, id])
+        rows = self.sql.run(f"SELECT {LOGIN_COLUMNS} FROM ledger_logins WHERE {where}", given)
+        with decoding("a login"):
+            return sorted((decode_login(*row) for row in rows), key=lambda login: (login.created, login.id))
 
     def by_key(self, table: str, columns: str, account: str, keys: Iterable[str]) -> Iterator[Row]:
         """Rows of the charges or the answers of an account."""

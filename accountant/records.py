@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from fractions import Fraction
 from functools import lru_cache
 
@@ -16,6 +17,7 @@ from accountant.exposure import Exposure, Tally
 
 CAP = "overall"  # the account that every charge also draws on
 NAME = re.compile(r"\w[\w.@+-]{0,62}")  # of an analyst or a team
+TOKEN, OWNER = LOGIN_KINDS = ("token", "owner")
 
 
 def own_account(analyst: str) -> str:
@@ -118,6 +120,35 @@ class Analyst:
             "tables": None if self.tables is None else sorted(self.tables),
             "credential": digest(self.credential.encode()),
         }
+
+
+@dataclass(frozen=True, slots=True)
+class Login:
+    """A way in other than an analyst's password."""
+
+    kind: str  # one of LOGIN_KINDS
+    id: str  # a token's public part, or an owner's name
+    analyst: str  # "" for an owner
+    credential: str = field(repr=False)  # opaque here; the log holds only its digest
+    label: str
+    created: datetime  # naive, in UTC
+    expires: datetime | None = None
+
+    def logged(self) -> dict[str, object]:
+        return {
+            "analyst": self.analyst,
+            "credential": digest(self.credential.encode()),
+            "label": self.label,
+            "created": self.created.isoformat(),
+            "expires": self.expires and self.expires.isoformat(),
+        }
+
+
+def decode_login(
+    kind: str, id: str, analyst: str, credential: str, label: str, created: str, expires: str | None
+) -> Login:
+    end = None if expires is None else datetime.fromisoformat(expires)
+    return Login(kind, id, analyst, credential, label, datetime.fromisoformat(created), end)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from accountant.book import ACCOUNT_COLUMNS, Book
+from accountant.book import ACCOUNT_COLUMNS, LOGIN_COLUMNS, Book
 from accountant.chain import Entry
 from accountant.ledger.base import Row
 
@@ -40,6 +40,7 @@ class Snapshot:
             self.head = page.head
             self.meta = page.sql.run("SELECT name, value FROM ledger_meta")
             self.accounts = page.sql.run(f"SELECT {ACCOUNT_COLUMNS} FROM ledger_accounts")
+            self.logins = page.sql.run(f"SELECT {LOGIN_COLUMNS} FROM ledger_logins")
             self.states = page.sql.run("SELECT account, name, entry, digest, content FROM ledger_states")
             self.analysts = page.sql.run(
                 "SELECT name, account, enabled, tables, credential FROM ledger_analysts"

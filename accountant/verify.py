@@ -29,7 +29,7 @@ from accountant.cost import decode, delta_of
 from accountant.exact import GRID, round_up
 from accountant.exposure import Exposure, Tally
 from accountant.ledger.base import Row
-from accountant.records import CAP, Account, decode_account, decode_budget, digest
+from accountant.records import CAP, Account, decode_account, decode_budget, decode_login, digest
 from accountant.rules import RULES
 from accountant.snapshot import Batch, Progress, Snapshot
 
@@ -154,6 +154,7 @@ class _Replay:
         self._known_head = known_head
         self._balances: dict[str, _Balance] = {}
         self._analysts: dict[str, dict[str, Any]] = {}
+        self._logins: dict[tuple[str, str], object] = {}  # None once removed
         self._pins = ""
         self._states: dict[tuple[str, str], tuple[int, str, str]] = {}  # the entry, and the digest twice
         self.has_shared_draws = False
@@ -213,6 +214,9 @@ class _Replay:
             balance.set_budget(budget)
         if "analyst" in body:
             self._analysts[entry.analyst] = body["analyst"]
+        if "login" in body:
+            id, logged = body["login"]
+            self._logins[entry.kind, id] = logged
         self._pins = body.get("pins", self._pins)
         return set()
 
@@ -242,8 +246,9 @@ class _Replay:
         try:
             accounts = {row[0]: decode_account(*row) for row in snapshot.accounts}
             analysts = {row[0]: decode_analyst(*row).logged() for row in snapshot.analysts}
+            logins = {row[:2]: decode_login(*row).logged() for row in snapshot.logins}
         except _UNREADABLE as error:
-            raise _Problem("an account or an analyst cannot be read") from error
+            raise _Problem("an account, an analyst or a login cannot be read") from error
         recomputed = self.accounts()
         for id in sorted(accounts.keys() | recomputed.keys()):
             if id not in accounts or id not in recomputed or accounts[id].budget != recomputed[id].budget:
@@ -262,6 +267,9 @@ class _Replay:
         for name in sorted(analysts.keys() | self._analysts.keys()):
             if analysts.get(name) != self._analysts.get(name):
                 raise _Problem(f"the analyst {name!r} is not as the log left them")
+        for kind, id in sorted(logins.keys() | self._logins.keys()):
+            if logins.get((kind, id)) != self._logins.get((kind, id)):
+                raise _Problem(f"the {kind} {id!r} is not as the log left it")
         if ("pins", self._pins) not in snapshot.meta:
             raise _Problem("the pinned protection of the tables is not as the log left it")
         if self._known_head is not None and self.known_head_at is None:

@@ -33,12 +33,13 @@ class NoCertificate(AccountantError):
 
 
 class Cell(NamedTuple):
-    """A sum over units, released with rounded Gaussian noise. All in steps of the grid it was rounded to."""
+    """A sum over units, released with rounded Gaussian noise."""
 
     value: float
     sigma: float
     spread: float  # the length of the range in which one unit's contribution lies, 0 included
     siblings: int = 1  # the cells released under its key, itself included
+    step: float = 1.0  # at least that of the grid to which the noise was rounded
 
 
 def unit_count_share(queries: int) -> Fraction:
@@ -73,6 +74,7 @@ class Certificate:
     """Covers every Gaussian cell that the budget had paid for when it was made.
 
     With probability `confidence`, every margin of every certificate of one budget and sample holds at once.
+    The margins of several cells add up in full, not in squares: an analyst may pick the cells by their noise.
     """
 
     account: Account
@@ -114,7 +116,7 @@ class Certificate:
         whole = self.most * cell.spread
         by_stability = self.drift * whole + cell.sigma * shortfall
         by_leakage = self.leakage_error * whole + cell.sigma * quantile
-        return min(by_stability, by_leakage) + 0.5
+        return min(by_stability, by_leakage) + cell.step / 2
 
     def _too_wide(self) -> NoCertificate:
         if min(self.drift, self.leakage_error) < 0.5:

@@ -37,6 +37,11 @@ MIGRATIONS: list[tuple[str, ...]] = [
         " digest TEXT NOT NULL, content {bytes} NOT NULL, PRIMARY KEY (account, name))",
         "INSERT INTO ledger_meta VALUES ('format', '0')",
     ),
+    (
+        "CREATE TABLE ledger_logins (kind TEXT NOT NULL, id TEXT NOT NULL, analyst TEXT NOT NULL,"
+        " credential TEXT NOT NULL, label TEXT NOT NULL, created TEXT NOT NULL, expires TEXT,"
+        " PRIMARY KEY (kind, id))",
+    ),
 ]
 
 

@@ -20,14 +20,14 @@ def apply(reason: ReasonOption = None, config: ConfigOption = None) -> None:
         change = accountant.admin.apply(cap_of(policy), policy.protection(), reason=reason)
     if not change.notes:
         print("The ledger already agrees with the policy's cap and protection.")
-        print("Any other change takes effect when a gateway is restarted.")
+        print("Any other change takes effect when a gateway is reloaded or restarted.")
         return
     print("Recorded in the ledger:")
     for note in change.notes:
         print(plain(f"  {note}"))
     print(f"Spending stays: {float(change.cap.share_spent):.1%} of the cap is used.")
     if change.retired or change.reprotected:
-        print("Gateways that run on the old policy now refuse every query. Restart them.")
+        print("Gateways that run on the old policy now refuse every query. Reload or restart them.")
     elif change.before != change.cap.budget:
         print("The new cap holds at once, also for gateways that are running.")
     for warning in policy.warnings():

@@ -338,7 +338,5 @@ def test_an_older_format_is_migrated_and_a_newer_one_refused(accountant, locatio
         base.MIGRATIONS.pop()
     assert run_sql(location, "SELECT count(*) FROM ledger_later") == [(0,)]
     for use in (lambda: Accountant.open(location), lambda: accountant.standing("alice")):
-        with pytest.raises(
-            LedgerError, match=r"has format 2, and this version reads formats up to 1; upgrade"
-        ):
+        with pytest.raises(LedgerError, match=f"reads formats up to {len(base.MIGRATIONS)}; upgrade"):
             use()

@@ -23,7 +23,7 @@ EDITS = {  # entries: 1 create, 2 add, then charge, settle and outcome for each 
     "UPDATE ledger_accounts SET spent = '0' WHERE id <> 'overall'": "the balance of 'analyst:alice'",
     "UPDATE ledger_accounts SET delta_spent = '-1' WHERE id = 'overall'": "the balance of 'overall'",
     "UPDATE ledger_accounts SET budget = '9 1/10 gaussian 1' WHERE id = 'overall'": "the budget 'overall'",
-    "UPDATE ledger_accounts SET budget = 'much'": "an account or an analyst cannot be read",
+    "UPDATE ledger_accounts SET budget = 'much'": "an account, an analyst or a login cannot be read",
     "INSERT INTO ledger_accounts SELECT 'team:x', budget, '0', '0', tally FROM ledger_accounts LIMIT 1": (
         "the budget 'team:x'"
     ),
