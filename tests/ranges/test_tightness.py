@@ -6,7 +6,7 @@ import pytest
 
 from adapters import build
 from adapters.build import apply, cast, double, holds, integer
-from adapters.tree import Call, Case, Literal
+from adapters.tree import Call, Case, Column, Literal
 from adapters.types import (
     BIGINT,
     BOOLEAN,
@@ -20,6 +20,7 @@ from adapters.types import (
     decimal,
 )
 from gateway.sql.ranges import Range, from_number, narrow, range_of, time_grain, to_number
+from tests.support.scalars import TYPES, Table, bound
 
 INF = math.inf
 MONEY = decimal(10, 2)
@@ -155,6 +156,28 @@ def test_values(expr, expected):
 def test_narrowing(condition, expr, expected):
     facts = narrow(FACTS, condition)
     assert ends(expr, facts) == expected
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        ("extract(year FROM age(DATE '2025-06-15', d))", (0, 6)),
+        ("extract(day FROM TIMESTAMP '2024-08-04' - d)", (2, 1969)),
+        ("floor(n * 10)", (3, 7)),
+        ("make_date(2000 + i, 1, 1)", (date(2001, 1, 1), date(2010, 1, 1))),
+        ("date_bin('7 days', d::timestamp, '2019-03-01')", (datetime(2019, 3, 15), datetime(2024, 8, 2))),
+        ("log10(i * 10)", (1, 2)),
+        ("length(s)", (0, INF)),
+        ("sin(x)", (-1, 1)),
+        ("(i > 3)::int * 5", (0, 5)),
+        ("CASE WHEN big BETWEEN 1 AND 4 THEN big ELSE 0 END", (0, 4)),
+        ("i" + " + 1 - 1" * 55, (1, 10)),
+    ],
+)
+def test_bounds_of_sql(sql, expected):
+    columns = {name: Column(type, number) for number, (name, type) in enumerate(TYPES.items(), 1)}
+    facts = {columns["d"]: FACTS[day], columns["i"]: Range(1, 10), columns["n"]: Range(0.3, 0.7)}
+    assert ends(Table().folded(bound(sql)), facts) == expected
 
 
 def test_a_true_comparison_rules_out_null_and_an_untrue_one_does_not():

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from math import inf
 
-from adapters.types import Kind, Type
+from adapters.types import NUMERIC, Kind, Type
 from gateway.sql.ranges.spans import (
     FAITHFUL,
     NOWHERE,
@@ -20,10 +20,11 @@ from gateway.sql.ranges.spans import (
     step_of,
     up_to,
 )
-from gateway.sql.ranges.units import WHOLE_DOUBLES
+from gateway.sql.ranges.units import WHOLE_DOUBLES, as_written
 
 _HALF = Fraction(1, 2)
 _MOST_DIGITS = 40
+_FINEST = Type(Kind.NUMERIC, 80, 60)  # finer than any double that such a division gives
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,11 +55,11 @@ def hull(spans: Iterable[Span]) -> Span:
     return (min(low for low, _ in filled), max(high for _, high in filled)) if filled else NOWHERE
 
 
-def _extremes(numbers: Iterable[Number]) -> Span:
+def extremes(numbers: Iterable[Number]) -> Span:
     return hull((number, number) for number in numbers)  # NaN drops out, as it is not <= itself
 
 
-def _negated(span: Span) -> Span:
+def negated(span: Span) -> Span:
     return -span[1], -span[0]
 
 
@@ -73,7 +74,7 @@ def _sum(a: Span, b: Span) -> Span:
 
 
 def _product(a: Span, b: Span) -> Span:
-    return _extremes(x * y if x and y else 0 for x in a for y in b)
+    return extremes(x * y if x and y else 0 for x in a for y in b)
 
 
 def square(type: Type, a: Operand, _: Operand) -> Span:
@@ -90,16 +91,33 @@ def _ratio(x: Number, y: Number, exact: bool) -> Number:
     return Fraction(x) / Fraction(y) if exact else x / y
 
 
-def _divide(type: Type, a: Operand, b: Operand) -> Span:
+def quotient(type: Type, a: Operand, b: Operand) -> Span:
     def by_positive(low: Number, high: Number) -> Span:
         if high <= 0:
             return NOWHERE
-        return _extremes(_ratio(x, y, not type.is_float) for x in a.span for y in (max(low, b.step), high))
+        return extremes(_ratio(x, y, not type.is_float) for x in a.span for y in (max(low, b.step), high))
 
-    low, high = hull([by_positive(*b.span), _negated(by_positive(*_negated(b.span)))])
+    low, high = hull([by_positive(*b.span), negated(by_positive(*negated(b.span)))])
     if type.kind is Kind.INTEGER:
         return _toward_zero(low, 1), _toward_zero(high, 1)
     return down_to(low, step_of(type)), up_to(high, step_of(type))
+
+
+def _divide(type: Type, a: Operand, b: Operand) -> Span:
+    span = quotient(type, a, b)
+    if type != NUMERIC:
+        return span
+    # Numerics that were exact are scaled to whole numbers first, so that 0.3 / 0.1 is 3.
+    ends = [end for end in (*a.span, *b.span) if finite(end)]
+    if not all(math.fabs(end) < (3e7 if end % 1 == 0 else 1e3) for end in ends):
+        return loosened(span)
+    exact = quotient(_FINEST, _as_decimal(a), _as_decimal(b))
+    return hull([span, (float(exact[0]), float(exact[1]))])
+
+
+def _as_decimal(a: Operand) -> Operand:
+    low, high = (as_written(end) if finite(end) else end for end in a.span)
+    return Operand(low, high, a.type, a.whole)
 
 
 def _remainder(type: Type, a: Operand, b: Operand) -> Span:
@@ -162,68 +180,15 @@ def _trunc(type: Type, a: Operand, digits: Operand | None = None) -> Span:
     return _scaled_back((_toward_zero(low, step), _toward_zero(high, step)), type, step)
 
 
-def approximate(span: Span) -> Span:
-    """Room for another maths library, which still gets ln(1) and power(10, 2) exactly."""
-    low, high = (
-        end if -WHOLE_DOUBLES < end < WHOLE_DOUBLES and end % 1 == 0 else loose
-        for end, loose in zip(span, loosened(span), strict=True)
-    )
-    return low, high
-
-
-def _sqrt(type: Type, a: Operand) -> Span:
-    return (math.sqrt(max(a.low, 0)), math.sqrt(a.high)) if a.high >= 0 else NOWHERE
-
-
-def logarithm(function: Callable[[float], float]) -> Rule:
-    def rule(type: Type, a: Operand) -> Span:
-        if a.high <= 0:
-            return NOWHERE
-        low = max(a.low, 1 if a.whole else 0)
-        return approximate((function(float(low)) if low else -inf, function(float(a.high))))
-
-    return rule
-
-
-def _exp(type: Type, a: Operand) -> Span:
-    def exp(number: Number) -> float:
-        try:
-            return math.exp(number)
-        except OverflowError:
-            return inf
-
-    return approximate((exp(a.low), exp(a.high)))
-
-
-def _raised(base: Number, exponent: Number) -> float:
-    try:
-        return math.pow(math.fabs(base), exponent)
-    except (OverflowError, ValueError):  # too large, or zero to a negative power
-        return inf
-
-
-def _power(type: Type, base: Operand, exponent: Operand) -> Span:
-    def sizes(low: Number, high: Number) -> Span:
-        if high < 0:
-            return NOWHERE
-        return approximate(_extremes(_raised(x, y) for x in (max(low, 0), high) for y in exponent.span))
-
-    spans = [sizes(*base.span)]
-    if base.low < 0:  # a negative base needs a whole exponent, whose parity gives the sign
-        below = sizes(*_negated(base.span))
-        if not exponent.fixed or exponent.low % 2 == 0:
-            spans.append(below)
-        if not exponent.fixed or exponent.low % 2 == 1:
-            spans.append(_negated(below))
-    return hull(spans)
-
-
 def _width_bucket(type: Type, x: Operand, start: Operand, stop: Operand, count: Operand) -> Span:
     if count.high < 1:
         return NOWHERE
     if not (start.fixed and stop.fixed and count.fixed) or start.low == stop.low:
         return 0, count.high + 1
     first, last, buckets = Fraction(start.low), Fraction(stop.low), int(count.low)
+    size = max(abs(first), abs(last))
+    if not 1e-100 < size < 1e100:
+        return 0, buckets + 1
 
     def bucket(number: Number, slack: int) -> int:
         if not finite(number):
@@ -232,9 +197,10 @@ def _width_bucket(type: Type, x: Operand, start: Operand, stop: Operand, count: 
         if not 0 <= share < 1:
             return 0 if share < 0 else buckets + 1
         # The engine divides in floating point, so a value on an edge may fall on either side.
-        return min(int(share * buckets * (1 + Fraction(slack, FAITHFUL))) + 1, buckets)
+        share += Fraction(slack, FAITHFUL) * size / abs(last - first)
+        return min(max(int(share * buckets), 0) + 1, buckets)
 
-    return _extremes(bucket(end, slack) for end in x.span for slack in (-10, 10))
+    return extremes(bucket(end, slack) for end in x.span for slack in (-10, 10))
 
 
 def _sign(number: Number) -> int:
@@ -258,20 +224,16 @@ def converted(type: Type, a: Operand) -> Span:
 
 RULES: dict[str, Rule] = {
     "add": lambda _, a, b: _sum(a.span, b.span),
-    "sub": lambda _, a, b: _sum(a.span, _negated(b.span)),
+    "sub": lambda _, a, b: _sum(a.span, negated(b.span)),
     "mul": lambda _, a, b: _product(a.span, b.span),
     "div": _divide,
     "mod": _remainder,
-    "neg": lambda _, a: _negated(a.span),
+    "neg": lambda _, a: negated(a.span),
     "abs": lambda _, a: _magnitude(a.span),
     "sign": lambda _, a: (_sign(a.low), _sign(a.high)),
     "floor": lambda _, a: (down_to(a.low, 1), down_to(a.high, 1)),
     "ceil": lambda _, a: (up_to(a.low, 1), up_to(a.high, 1)),
     "round": _round,
     "trunc": _trunc,
-    "sqrt": _sqrt,
-    "ln": logarithm(math.log),
-    "exp": _exp,
-    "power": _power,
     "width_bucket": _width_bucket,
 }

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
 from math import inf
 
-from adapters.tree import Call, Literal
-from adapters.types import Interval, Kind, Type, Value
-from gateway.sql.ranges import arithmetic, times
+from adapters.tree import Call
+from adapters.types import Kind, Type, Value
+from gateway.sql.ranges import arithmetic, functions, time_calls
 from gateway.sql.ranges.allowance import Allowance
 from gateway.sql.ranges.arithmetic import Operand
 from gateway.sql.ranges.comparisons import comparable, without
 from gateway.sql.ranges.model import ANYTHING, NOTHING, ONLY_NULL, Range, join_all
 from gateway.sql.ranges.nulls import STRICT, never_fails
 from gateway.sql.ranges.spans import Number, Span, between, listing, point_of, span_of, value_at
+from gateway.sql.ranges.time_calls import Bounds
 from gateway.sql.ranges.units import is_linear
 
 MOST_COMBINATIONS = 1024
@@ -25,10 +26,9 @@ _COST_OF_A_COMBINATION = 10
 
 _MAKES_WHOLE = frozenset({"floor", "ceil", "sign", "width_bucket"})
 _KEEPS_WHOLE = frozenset({"add", "sub", "mul", "mod", "neg", "abs", "cast"})
-_MAKES_NO_NAN = _MAKES_WHOLE | _KEEPS_WHOLE | {"round", "trunc", "div", "extract"}
+_MAKES_NO_NAN = _MAKES_WHOLE | _KEEPS_WHOLE | {"round", "trunc", "div"}
+_COUNTS_IN_TEXT = frozenset({"length", "octet_length", "strpos", "ascii"})
 _NUMBER_FROM_NAN = {"sign": 0.0, "power": 1.0}  # power(NaN, 0) and power(1, NaN)
-
-Bounds = Callable[..., Span]  # (*operands)
 
 
 def range_of_call(call: Call, known: Sequence[Range], squared: bool, allowance: Allowance) -> Range:
@@ -104,51 +104,30 @@ def _linear(call: Call, known: Sequence[Range], squared: bool, allowance: Allowa
 
 
 def _bounds(call: Call, known: Sequence[Range], squared: bool) -> Bounds | None:
-    """How the result's span follows from those of the operands that are numbers, times or booleans."""
-    types = [arg.type for arg in call.args]
-    match call:
-        case Call(op="cast"):
-            return _cast(types[0], call.type)
-        case Call(op="date_trunc", args=(Literal(value=str(unit)), _)) if unit in times.UNITS:
-            return _on_moments(partial(times.truncated, unit), call.type) if types[1].is_time else None
-        case Call(op="extract", args=(Literal(value=str(field)), _)) if field in times.FIELDS:
-            return partial(_extract, field) if types[1].is_time else None
-        case Call(op="add" | "sub") if call.type.is_time and Kind.INTERVAL in (types[0].kind, types[1].kind):
-            steps = known[0 if types[0].kind is Kind.INTERVAL else 1].values
-            return _on_moments(partial(_shift, steps, 1 if call.op == "add" else -1), call.type)
-    if call.op in arithmetic.RULES and all(map(is_linear, (call.type, *types))):
-        return partial(arithmetic.square if squared else arithmetic.RULES[call.op], call.type)
-    return None
+    if bounds := time_calls.bounds_of(call, known):
+        return bounds
+    if call.op in _COUNTS_IN_TEXT:
+        return partial(_text_size, call.op, known[0])
+    if not all(is_linear(part.type) for part in (call, *call.args)):
+        return None
+    if call.op == "cast":
+        return partial(arithmetic.converted, call.type) if call.type.is_number else None
+    rule = arithmetic.square if squared else arithmetic.RULES.get(call.op) or functions.RULES.get(call.op)
+    return partial(rule, call.type) if rule else None
 
 
-def _on_moments(change: Callable[[Span], Span], type: Type) -> Bounds:
-    return lambda time: times.as_type(change(times.in_microseconds(time.span, time.type)), type)
-
-
-def _extract(field: str, time: Operand) -> Span:
-    return times.extracted(field, times.in_microseconds(time.span, time.type))
-
-
-def _shift(steps: frozenset[Value] | None, sign: int, span: Span) -> Span:
-    if steps is None:
-        return -inf, inf
-    return arithmetic.hull(times.shifted(span, step, sign) for step in steps if isinstance(step, Interval))
-
-
-def _cast(source: Type, target: Type) -> Bounds | None:
-    if source.is_time and target.is_time:
-        return _on_moments(lambda span: span, target)
-    if target.is_number and (source.is_number or source.kind is Kind.BOOLEAN):
-        return partial(arithmetic.converted, target)
-    return None
+def _text_size(op: str, text: Range) -> Span:
+    if op == "ascii" or text.values is None:
+        return 0, inf
+    sizes = [len(str(value).encode() if op == "octet_length" else str(value)) for value in text.values]
+    return (0, max(*sizes, 1)) if op == "strpos" else (min(sizes), max(sizes))
 
 
 def _is_whole(call: Call, operands: Sequence[Operand]) -> bool:
+    if call.op == "cast" and call.type.scale and operands[0].type.is_float:
+        return False  # the engine multiplies by a power of ten in floating point
     if call.op in ("round", "trunc"):
         return len(operands) == 1 or operands[1].low == operands[1].high == 0
-    if call.op == "extract":
-        fractional = isinstance(field := call.args[0], Literal) and field.value in times.FRACTIONAL_FIELDS
-        return not fractional or operands[0].type.kind is Kind.DATE
     return call.op in _MAKES_WHOLE or (call.op in _KEEPS_WHOLE and all(each.whole for each in operands))
 
 
@@ -156,8 +135,8 @@ def _values(
     call: Call, bounds: Bounds, inputs: Sequence[tuple[Range, Type]], allowance: Allowance
 ) -> frozenset[Value] | None:
     """The results of all combinations of operands, if they are few and each is known exactly."""
-    # Only a product opens gaps between consecutive numbers, as in `age / 10 * 10`.
-    scaled = call.op == "mul" and any(each.low == each.high for each, _ in inputs)
+    # These open gaps between consecutive numbers, as in `age / 10 * 10` or `make_date(year, 1, 1)`.
+    scaled = call.op in ("mul", "make_date") and any(each.low == each.high for each, _ in inputs)
     sizes = [_size(each, scaled) for each, _ in inputs]
     count = math.prod(sizes)
     if count > MOST_COMBINATIONS or not allowance.spend(int(count) * _COST_OF_A_COMBINATION):

@@ -2,35 +2,27 @@
 
 from __future__ import annotations
 
-import re
-
+from adapters.notation.formats import Field, tokens
 from adapters.tree import Call, Expr, Literal
 from adapters.types import Kind
 
 _FINEST_FIRST = ("second", "minute", "hour", "day", "week", "month", "quarter", "year")
 
 _OF_UNIT = {unit: unit for unit in _FINEST_FIRST} | dict.fromkeys(("decade", "century", "millennium"), "year")
-_OF_FIELD = _OF_UNIT | {"isoyear": "week", "dow": "day", "isodow": "day", "doy": "day", "julian": ""}
+_OF_FIELD = _OF_UNIT | {"isoyear": "week", "dow": "day", "isodow": "day", "doy": "day"}
 _OF_FIELD["second"] = ""  # it has a fraction
 
-_PATTERNS = {
-    "": "MS US FF1 FF2 FF3 FF4 FF5 FF6",
+_FORMAT_FIELDS = {
     "second": "SSSSS SSSS SS",
     "minute": "MI",
     "hour": "HH24 HH12 HH AM PM A.M. P.M.",
-    "day": "DAY DY DDD DD D IDDD ID J WW W",
-    "week": "IYYY IYY IY IW I",
-    "month": "MONTH MON MM RM",
+    "day": "DAY DY DDD DD D IDDD ID WW W",
+    "week": "IYYY IW",
+    "month": "MONTH MON MM",
     "quarter": "Q",
-    "year": "Y,YYY YYYY YYY YY Y CC BC AD B.C. A.D.",
+    "year": "YYYY YYY YY Y CC",
 }
-_OF_PATTERN = {pattern: unit for unit, patterns in _PATTERNS.items() for pattern in patterns.split()}
-_NO_PART_OF_THE_TIME = ["FM", "FX", "TM", "TH", "TZH", "TZM", "TZ", "OF"]
-_TOKEN = re.compile(
-    r'"(?:\\.|[^"\\])*"?|\\"|'
-    + "|".join(map(re.escape, sorted([*_OF_PATTERN, *_NO_PART_OF_THE_TIME], key=len, reverse=True))),
-    re.DOTALL,
-)
+_OF_FORMAT_FIELD = {name: unit for unit, names in _FORMAT_FIELDS.items() for name in names.split()}
 
 
 def time_grain(expr: Expr) -> tuple[Expr, str] | None:
@@ -58,7 +50,8 @@ def time_grain(expr: Expr) -> tuple[Expr, str] | None:
 
 
 def _of_format(format: str) -> str:
-    units = {_OF_PATTERN[token] for token in _TOKEN.findall(format.upper()) if token in _OF_PATTERN}
+    names = {token.name.upper() for token in tokens(format) if isinstance(token, Field)}
+    units = {_OF_FORMAT_FIELD.get(name, "") for name in names - {"TZ", "OF"}}
     if "" in units:
         return ""
     finest = min(units, key=_FINEST_FIRST.index, default="year")

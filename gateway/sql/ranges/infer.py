@@ -15,6 +15,7 @@ from gateway.sql.ranges.model import ANYTHING, NOT_NULL, NOTHING, ONLY_NAN, ONLY
 from gateway.sql.ranges.operands import implied
 from gateway.sql.ranges.outcomes import Learnt, Outcomes, conjunction, either, together
 from gateway.sql.ranges.spans import exactly, fitted
+from gateway.sql.ranges.time_calls import without_interval
 
 Facts: TypeAlias = Mapping[Expr, Range]
 
@@ -111,9 +112,10 @@ class _Scope:
         elif expr.op in _CONDITIONS:
             known = join_all([truth for truth, learnt in self._truths(expr) if learnt is not None])
         else:
-            operands = list(map(self.range, expr.args))
+            call = without_interval(expr)
+            operands = list(map(self.range, call.args))
             squared = expr.op == "mul" and self.keys.of(expr.args[0]) == self.keys.of(expr.args[1])
-            known = range_of_call(expr, operands, squared, self._allowance)
+            known = range_of_call(call, operands, squared, self._allowance)
         known = fitted(known if fact is None else known.meet(fact), expr.type)
         self._ranges[key] = known
         return known

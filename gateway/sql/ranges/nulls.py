@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from adapters.tree import Call
 from adapters.types import Kind, Type
-from gateway.sql.ranges import arithmetic, times
+from gateway.sql.ranges import arithmetic, functions, time_calls, times
 from gateway.sql.ranges.model import Range
 
 # The calls known to give NULL whenever an operand is NULL.
-STRICT = frozenset(arithmetic.RULES) | {"cast", "date_trunc", "extract", "to_char", "lower", "upper"}
+STRICT = frozenset(
+    {*arithmetic.RULES, *functions.RULES, *time_calls.OPERATIONS}
+    | {"cast", "to_char", "lower", "upper", "length", "octet_length", "strpos", "ascii", "like", "ilike"}
+)
 
 _FAILS_ONLY_BY_OVERFLOW = frozenset({"add", "sub", "neg", "abs", "sign", "floor", "ceil", "round", "trunc"})
 _INTEGER_BITS = {5: 15, 10: 31, 19: 63}
@@ -17,14 +20,12 @@ _INTEGER_BITS = {5: 15, 10: 31, 19: 63}
 def never_fails(call: Call, result: Range) -> bool:
     """Whether operands that are not NULL, and give results in this range, always give a result."""
     source, last = call.args[0].type, call.args[-1]
-    if call.op in ("lower", "upper"):
+    if call.op in ("lower", "upper", "length") or takes_any_time(call):
         return True
     if call.op == "cast":
         if widens(source, call.type):
             return True
         safe = not source.is_float and source.kind is not Kind.TEXT
-    elif call.op in ("date_trunc", "extract"):
-        safe = last.type.is_time and call.op == "date_trunc"
     elif call.op in ("div", "mod"):
         safe = not call.type.is_float and getattr(last, "value", 0) not in (0, -1)
     elif call.op == "mul":
@@ -34,10 +35,15 @@ def never_fails(call: Call, result: Range) -> bool:
     return safe and _fits(result, call.type)
 
 
+def takes_any_time(call: Call) -> bool:
+    """Times lie in the years 1 to 9999, and only the first decade starts before those."""
+    if call.op == "date_trunc" and getattr(call.args[0], "value", "decade") == "decade":
+        return False
+    return call.op in ("cast", "date_trunc", "extract") and call.args[-1].type.is_time
+
+
 def widens(source: Type, target: Type) -> bool:
     """Whether a cast takes every value, and rounds none except to the nearest float."""
-    if source.is_time and target.is_time:
-        return source.kind is Kind.DATE or target.kind is Kind.TIMESTAMP
     if not (source.is_number and target.is_number):
         return False
     if source.is_float or target.is_float:

@@ -8,7 +8,7 @@ from adapters.tree import Call, Expr, Literal
 from adapters.types import Kind, Type
 from gateway.sql.ranges import times
 from gateway.sql.ranges.model import ANYTHING, NOT_NULL, NOTHING, Range
-from gateway.sql.ranges.nulls import STRICT, widens
+from gateway.sql.ranges.nulls import STRICT, takes_any_time, widens
 from gateway.sql.ranges.spans import (
     FAITHFUL,
     Span,
@@ -38,7 +38,7 @@ def _always_defined(call: Call) -> bool:
     source = call.args[-1].type
     if call.op == "cast" and widens(source, call.type):
         return True
-    return source.is_time or (source.is_float and call.op == "abs")
+    return takes_any_time(call) or (source.is_float and call.op == "abs")
 
 
 def _inverse(call: Call, result: Range) -> tuple[Expr, Range] | None:

@@ -16,8 +16,8 @@ _FIRST, _LAST = position(datetime.min), position(datetime.max)
 _MONDAY = 4 * DAY
 
 _LENGTHS = {
-    "microseconds": 1,
-    "milliseconds": 1000,
+    "microsecond": 1,
+    "millisecond": 1000,
     "second": SECOND,
     "minute": 60 * SECOND,
     "hour": 3600 * SECOND,
@@ -52,10 +52,10 @@ _FIELDS: dict[str, tuple[Callable[[datetime], Number], str | None, Span]] = {
     "hour": (lambda t: t.hour, "day", (0, 23)),
     "minute": (lambda t: t.minute, "hour", (0, 59)),
     "second": (lambda t: Fraction(_in_minute(t), SECOND), "minute", (0, Fraction(59_999_999, SECOND))),
-    "milliseconds": (lambda t: Fraction(_in_minute(t), 1000), "minute", (0, Fraction(59_999_999, 1000))),
-    "microseconds": (lambda t: _in_minute(t), "minute", (0, 59_999_999)),
+    "millisecond": (lambda t: Fraction(_in_minute(t), 1000), "minute", (0, Fraction(59_999_999, 1000))),
+    "microsecond": (lambda t: _in_minute(t), "minute", (0, 59_999_999)),
+    **dict.fromkeys(("timezone", "timezone_hour", "timezone_minute"), (lambda t: 0, "day", (0, 0))),
 }
-FRACTIONAL_FIELDS = frozenset({"epoch", "second", "milliseconds"})
 FIELDS = frozenset(_FIELDS)
 UNITS = frozenset(_LENGTHS) | frozenset(_MONTHS)
 
@@ -136,6 +136,20 @@ def extracted(field: str, span: Span) -> Span:
     else:
         same_cycle = _start(cycle, span[0], -inf) == _start(cycle, span[1], inf)
     return (read(first), read(last)) if same_cycle else limits
+
+
+def most_years(start: Number, end: Number) -> Number:
+    """The whole years from one moment to another, negative if the second is the earlier."""
+    if start > end:
+        return -most_years(end, start) if _moment(start) and _moment(end) else 0
+    first, last = _moment(start), _moment(end)
+    if first is None or last is None:
+        return inf
+    return (
+        last.year
+        - first.year
+        - ((last.month, last.day, last.time()) < (first.month, first.day, first.time()))
+    )
 
 
 def shifted(span: Span, by: Interval, sign: int) -> Span:
