@@ -9,7 +9,7 @@ from typing import Any
 
 from accountant import Standing
 from gateway import pgtypes
-from gateway.cli.output import budget_json, print_csv, print_json, print_table, tell
+from gateway.cli.output import budget_json, csv_text, print_csv, print_json, print_table, tell
 from gateway.result import Notice, Result
 from gateway.wire.values import to_text
 
@@ -36,25 +36,34 @@ def show_table(result: Result) -> None:
 
 
 def show_csv(result: Result) -> None:
+    print_csv(*_texts(result))
+
+
+def answer_csv(result: Result) -> str:
+    return csv_text(*_texts(result))
+
+
+def _texts(result: Result) -> tuple[list[str], Iterable[list[str | None]]]:
     oids = [column.oid for column in result.columns]
-    print_csv(
-        [column.name for column in result.columns], (list(map(_text, row, oids)) for row in result.rows)
-    )
+    return [column.name for column in result.columns], (list(map(_text, row, oids)) for row in result.rows)
 
 
 def show_json(result: Result, standing: Standing) -> None:
+    print_json(answer_json(result, standing))
+
+
+def answer_json(result: Result, standing: Standing) -> dict[str, object]:
+    """For `json_text`, which knows what to do with a decimal or an infinity."""
     oids = [column.oid for column in result.columns]
-    print_json(
-        {
-            "columns": [column.name for column in result.columns],
-            "rows": [list(map(_json_value, row, oids)) for row in result.rows],
-            "margins": _margins(result),
-            "confidence": result.confidence,
-            "replayed": result.replayed,
-            "notices": [" ".join(filter(None, (notice.message, notice.hint))) for notice in result.notices],
-            "budget": budget_json(standing),
-        }
-    )
+    return {
+        "columns": [column.name for column in result.columns],
+        "rows": [list(map(json_value, row, oids)) for row in result.rows],
+        "margins": _margins(result),
+        "confidence": result.confidence,
+        "replayed": result.replayed,
+        "notices": [" ".join(filter(None, (notice.message, notice.hint))) for notice in result.notices],
+        "budget": budget_json(standing),
+    }
 
 
 def with_margin(value: float | Decimal, margin: float) -> tuple[str, str]:
@@ -98,9 +107,9 @@ def _aligned(cells: Sequence[tuple[str, str]]) -> list[str]:
     return [f"{value} {'±' if margin else ' '} {margin:<{width}}" if value else "" for value, margin in cells]
 
 
-def _json_value(value: Any, oid: int) -> object:
+def json_value(value: Any, oid: int) -> object:
     if value is None or isinstance(value, bool | int | float | Decimal):
         return value
     if oid in pgtypes.ELEMENT_OF and isinstance(value, tuple | list):
-        return [_json_value(item, pgtypes.ELEMENT_OF[oid]) for item in value]
+        return [json_value(item, pgtypes.ELEMENT_OF[oid]) for item in value]
     return to_text(value, oid)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import csv
+import io
 import json
 import math
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
 from enum import StrEnum
 from fractions import Fraction
-from typing import TYPE_CHECKING
+from itertools import chain
+from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
     from accountant import Standing
@@ -67,11 +69,21 @@ def _looks_numeric(cell: str) -> bool:
 
 
 def print_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    _write_csv(sys.stdout, headers, rows, plain if sys.stdout.isatty() else str)
+
+
+def csv_text(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    _write_csv(text := io.StringIO(newline=""), headers, rows, str)
+    return text.getvalue()
+
+
+def _write_csv(
+    target: TextIO, headers: Sequence[str], rows: Iterable[Sequence[object]], clean: Callable[[str], str]
+) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    clean = plain if sys.stdout.isatty() else str
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    quoting_writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    for row in (headers, *rows):
+    writer = csv.writer(target, lineterminator="\n")
+    quoting_writer = csv.writer(target, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    for row in chain([headers], rows):
         cells = ["" if cell is None else clean(_inert(str(cell))) for cell in row]
         # A carriage return also ends a row, but `csv` quotes only for its own line terminator.
         (quoting_writer if any("\r" in cell for cell in cells) else writer).writerow(cells)
@@ -82,7 +94,11 @@ def _inert(cell: str) -> str:
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(_jsonable(value), allow_nan=False))
+    print(json_text(value))
+
+
+def json_text(value: object) -> str:
+    return json.dumps(_jsonable(value), allow_nan=False)
 
 
 def _jsonable(value: object) -> object:
