@@ -38,7 +38,10 @@ def main():
         report("new connection with SCRAM", lambda _: server.connect().close())
         with server.connect(prepare_threshold=None) as connection:
             report("catalog query, repeated", lambda _: connection.execute(LIST_TABLES))
-            report("catalog query, never seen before", lambda n: connection.execute(f"{LIST_TABLES} LIMIT {n + 9}"))
+            report(
+                "catalog query, never seen before",
+                lambda n: connection.execute(f"{LIST_TABLES} LIMIT {n + 9}"),
+            )
             report("session statement", lambda _: connection.execute("SHOW timezone"))
             report("stored answer", lambda _: connection.execute(STORED))
             report("100,000 public rows of 3 columns", lambda _: connection.execute(MANY_ROWS), runs=5)
@@ -49,7 +52,8 @@ def main():
             for _ in range(IDLE_CONNECTIONS):
                 stack.enter_context(fresh.connect()).execute("SELECT 1")
             after = fresh.resident_bytes()
-        print(f"{IDLE_CONNECTIONS} idle connections add {(after - before) / 1e6:.1f} MB to {before / 1e6:.0f} MB")
+        added = (after - before) / 1e6
+        print(f"{IDLE_CONNECTIONS} idle connections add {added:.1f} MB to {before / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -12,9 +12,9 @@ from sqlglot import exp
 
 from adapters.types import Value
 from gateway import pgtypes as pg
+from gateway.cache import Cache
 from gateway.caller import Caller
 from gateway.catalog.builtins import SYSTEM_RELATIONS, TYPE_OIDS
-from gateway.cache import Cache
 from gateway.catalog.casts import MISSING, to_text
 from gateway.catalog.context import Context
 from gateway.catalog.expressions import SESSION_WORDS, unsupported

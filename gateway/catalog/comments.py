@@ -1,4 +1,4 @@
-"""The comments that tools show beside tables and columns: the owner's words, then what the policy declares."""
+"""What tools show beside tables and columns: the owner's description, then what the policy declares."""
 
 from __future__ import annotations
 

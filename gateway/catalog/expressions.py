@@ -308,10 +308,11 @@ class Expressions(ABC):
 
 
 def order_by(keys: Sequence[tuple[str, exp.Ordered]]) -> str:
-    return " ORDER BY " + ", ".join(
-        f"{sql}{' DESC' if key.args.get('desc') else ''} NULLS {'FIRST' if key.args['nulls_first'] else 'LAST'}"
-        for sql, key in keys
-    )
+    def direction(key: exp.Ordered) -> str:
+        nulls = "FIRST" if key.args["nulls_first"] else "LAST"
+        return f"{'DESC' if key.args.get('desc') else 'ASC'} NULLS {nulls}"
+
+    return " ORDER BY " + ", ".join(f"{sql} {direction(key)}" for sql, key in keys)
 
 
 def field_of(record: Term, name: str) -> Term:

@@ -44,15 +44,40 @@ _TEMPLATES: tuple[tuple[str, list[int | Loose], int, str], ...] = (
     ("btrim", [TEXT, TEXT], TEXT, "trim({0}, {1})"),
     ("ltrim", [TEXT, TEXT], TEXT, "ltrim({0}, {1})"),
     ("rtrim", [TEXT, TEXT], TEXT, "rtrim({0}, {1})"),
-    ("substring", [TEXT, TEXT], TEXT, "regexp_extract_all({0}, {1}, regexp_matches({1}, '(^|[^\\\\])\\([^?]')::INT)[1]"),
-    ("substring substr", [TEXT, INT], TEXT, "right({0}, greatest(0, length({0}) - greatest({1} - 1, 0)) + 0 * {1})"),
-    ("substring substr", [TEXT, INT, INT], TEXT, "substring(left({0}, greatest({1} + {2} - 1, 0) + 0 * ({1} + {2})), greatest({1}, 1))"),
+    (
+        "substring",
+        [TEXT, TEXT],
+        TEXT,
+        "regexp_extract_all({0}, {1}, regexp_matches({1}, '(^|[^\\\\])\\([^?]')::INT)[1]",
+    ),
+    (
+        "substring substr",
+        [TEXT, INT],
+        TEXT,
+        "right({0}, greatest(0, length({0}) - greatest({1} - 1, 0)) + 0 * {1})",
+    ),
+    (
+        "substring substr",
+        [TEXT, INT, INT],
+        TEXT,
+        "substring(left({0}, greatest({1} + {2} - 1, 0) + 0 * ({1} + {2})), greatest({1}, 1))",
+    ),
     ("regexp_replace", [TEXT, TEXT, TEXT], TEXT, "regexp_replace({0}, {1}, {2})"),
     ("regexp_replace", [TEXT, TEXT, TEXT, TEXT], TEXT, "regexp_replace({0}, {1}, {2}, {3})"),
     ("quote_literal", [TEXT], TEXT, "('''' || replace({0}, '''', '''''') || '''')"),
-    ("string_to_array", [TEXT, TEXT], TEXTS, "CASE WHEN {0} = '' THEN [] ELSE string_split({0}, nullif({1}, '')) END"),
+    (
+        "string_to_array",
+        [TEXT, TEXT],
+        TEXTS,
+        "CASE WHEN {0} = '' THEN [] ELSE string_split({0}, nullif({1}, '')) END",
+    ),
     ("cardinality", [ARRAY], pg.INT4, "CAST(len({0}) AS INTEGER)"),
-    ("array_length", [ARRAY, pg.INT4], pg.INT4, "CASE WHEN {1} = 1 THEN CAST(nullif(len({0}), 0) AS INTEGER) END"),
+    (
+        "array_length",
+        [ARRAY, pg.INT4],
+        pg.INT4,
+        "CASE WHEN {1} = 1 THEN CAST(nullif(len({0}), 0) AS INTEGER) END",
+    ),
 )
 for _template in _TEMPLATES:
     GENERAL.template(*_template)
@@ -103,7 +128,8 @@ def _concat_ws(context: Context, *parts: Term) -> Term:
 @GENERAL.add("quote_ident", TEXT)
 def _quote_ident(_: Context, name: Term) -> Term:
     keywords = "|".join(word for word, code, _ in KEYWORDS if code != "U")
-    plain = f"regexp_full_match({name.sql}, '[a-z_][a-z0-9_]*') AND NOT contains('|{keywords}|', '|' || {name.sql} || '|')"
+    reserved = f"contains('|{keywords}|', '|' || {name.sql} || '|')"
+    plain = f"regexp_full_match({name.sql}, '[a-z_][a-z0-9_]*') AND NOT {reserved}"
     return Term(
         f"""CASE WHEN {plain} THEN {name.sql} ELSE '"' || replace({name.sql}, '"', '""') || '"' END""", TEXT
     )

@@ -138,7 +138,9 @@ class Sources(Expressions):
             return self._derived(named[1], name, named[0])
         if relation := SYSTEM_RELATIONS.get((schema or "pg_catalog", name)):
             return self._scan(relation)
-        tables = [each.name for each in self.context.snapshot.user_relations if each.schema == (schema or "public")]
+        tables = [
+            each.name for each in self.context.snapshot.user_relations if each.schema == (schema or "public")
+        ]
         shown = f"{schema}.{name}" if schema else name
         if name in tables or (not node.this.quoted and name in map(str.lower, tables)):
             raise Refused(

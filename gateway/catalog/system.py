@@ -75,7 +75,8 @@ _always("pg_stat_get_live_tuples pg_stat_get_numscans", None, pg.INT8, OID)
 @SYSTEM.add("pg_size_pretty", pg.NUMERIC)
 def _size_pretty(_: Context, size: Term) -> Term:
     steps = " ".join(
-        f"WHEN abs({size.sql}) < {10239.5 * 1024**power} THEN round({size.sql} / {1024**power})::BIGINT || ' {unit}'"
+        f"WHEN abs({size.sql}) < {10239.5 * 1024**power} "
+        f"THEN round({size.sql} / {1024**power})::BIGINT || ' {unit}'"
         for power, unit in enumerate(("bytes", "kB", "MB", "GB", "TB", "PB"))
     )
     return constant(None, TEXT) if size.value is None else Term(f"CASE {steps} END", TEXT)

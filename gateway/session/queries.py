@@ -11,14 +11,33 @@ from gateway.caller import Caller
 from gateway.errors import GatewayError, InvalidSql, Refused
 from gateway.result import Result
 from gateway.session.statements import Prepared
-from gateway.sql.split import tokens
-from gateway.sql.utility.commands import Execute, Prepare, Query
+from gateway.sql.parse import parse
+from gateway.sql.split import Piece, tokens
+from gateway.sql.utility import parse_command
+from gateway.sql.utility.commands import Copy, Declare, Execute, Prepare, Query
 
 if TYPE_CHECKING:
-    from gateway.service import PreparedQuery, Service
+    from gateway.serving import Serving
+    from gateway.statements import PreparedQuery
 
 
-def prepare(service: Service, query: Query, caller: Caller, oids: Sequence[int] = ()) -> PreparedQuery:
+def check_syntax(pieces: Sequence[Piece]) -> None:
+    """Raise the first syntax error. Any other error waits for its statement's turn."""
+    for piece in pieces:
+        offset: int | None = 0
+        try:
+            command = parse_command(piece)
+            query = command.query if isinstance(command, Declare | Copy | Prepare) else command
+            if isinstance(query, Query):
+                offset = query.offset
+                parse(query.sql)
+        except Refused as error:
+            if error.sqlstate == InvalidSql.sqlstate:
+                _place(error, offset)
+                raise
+
+
+def prepare(service: Serving, query: Query, caller: Caller, oids: Sequence[int] = ()) -> PreparedQuery:
     try:
         return service.prepare(query.sql, caller, oids)
     except GatewayError as error:
@@ -27,7 +46,7 @@ def prepare(service: Service, query: Query, caller: Caller, oids: Sequence[int] 
 
 
 def answer(
-    service: Service, query: PreparedQuery, parameters: Sequence[Value], caller: Caller, offset: int | None
+    service: Serving, query: PreparedQuery, parameters: Sequence[Value], caller: Caller, offset: int | None
 ) -> Result:
     try:
         return service.execute(query, parameters[: len(query.parameter_oids)], caller)
@@ -36,7 +55,7 @@ def answer(
         raise
 
 
-def prepare_named(service: Service, command: Prepare, caller: Caller) -> Prepared:
+def prepare_named(service: Serving, command: Prepare, caller: Caller) -> Prepared:
     oids: tuple[int, ...] = ()
     if command.types:
         casts = _select([f"CAST(NULL AS {name})" for name in command.types])
@@ -46,7 +65,7 @@ def prepare_named(service: Service, command: Prepare, caller: Caller) -> Prepare
     return Prepared(Query(command.query.sql, None), oids, query, len(command.query.sql))
 
 
-def target_of(service: Service, command: Execute, named: Prepared, caller: Caller) -> PreparedQuery:
+def target_of(service: Serving, command: Execute, named: Prepared, caller: Caller) -> PreparedQuery:
     """What EXECUTE runs: the prepared query, or a new one if EXPLAIN or a hint comes with it."""
     if named.query is None or not isinstance(named.command, Query):
         raise Refused(f'prepared statement "{command.name}" is not a query, so EXECUTE cannot run it')
@@ -56,7 +75,7 @@ def target_of(service: Service, command: Execute, named: Prepared, caller: Calle
     return prepare(service, Query(sql, None), caller, named.parameter_oids)
 
 
-def arguments_of(service: Service, command: Execute, oids: Sequence[int], caller: Caller) -> Sequence[Value]:
+def arguments_of(service: Serving, command: Execute, oids: Sequence[int], caller: Caller) -> Sequence[Value]:
     if len(command.arguments) != len(oids):
         raise InvalidSql(
             f'wrong number of parameters for prepared statement "{command.name}"',

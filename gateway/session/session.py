@@ -23,7 +23,8 @@ from gateway.sql.utility import parse_command
 from gateway.sql.utility.parser import ALL_ROWS
 
 if TYPE_CHECKING:
-    from gateway.service import PreparedQuery, Service
+    from gateway.serving import Serving
+    from gateway.statements import PreparedQuery
 
 
 class Session:
@@ -35,7 +36,7 @@ class Session:
 
     def __init__(
         self,
-        service: Service,
+        service: Serving,
         analyst: str,
         *,
         database: str = "gateway",
@@ -76,9 +77,13 @@ class Session:
         self._transaction.change(lambda variables: variables.with_settings(settings), local=False)
 
     def run(self, script: str) -> Iterator[Reply]:
-        """A reply for each statement, run as it is asked for. An error ends the script."""
+        """A reply for each statement, run as it is asked for. An error ends the script.
+
+        A syntax error anywhere in it ends it before anything is run or charged.
+        """
         try:
             pieces = split(script)
+            queries.check_syntax(pieces[1:])
             self._in_script = len(pieces) > 1
             last = None
             for piece in pieces:

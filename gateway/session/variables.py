@@ -80,6 +80,10 @@ def _encoding(text: str) -> str:
     return "SQL_ASCII" if name == "sqlascii" else "UTF8"  # SQL_ASCII asks for no conversion
 
 
+def _printable(text: str) -> str:
+    return re.sub(b"[^ -~]", b"?", text.encode(errors="replace")[:63]).decode()
+
+
 def _is_iso(text: str) -> bool:
     return set(re.split("[, ]+", text)) <= {"iso", "mdy", "us", "noneuro", "noneuropean", "default"}
 
@@ -97,7 +101,7 @@ _READ_ONLY = {
 }  # fmt: skip
 # Each has its default, and a reader that gives the value as SHOW prints it.
 _CHANGEABLE: dict[str, tuple[str, Callable[[str], str]]] = {
-    "application_name": ("", lambda text: re.sub("[^ -~]", "?", text)[:63]),
+    "application_name": ("", _printable),
     "client_encoding": ("UTF8", _encoding),
     "client_min_messages": (
         "notice",

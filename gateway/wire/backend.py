@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gateway import pgtypes as pg
@@ -14,6 +14,7 @@ from gateway.wire.binary import NULL, Encoder, with_length
 _HEAD = struct.Struct("!cI").pack
 _ROW_HEAD = struct.Struct("!cIH").pack
 _FIELD = struct.Struct("!IhIhih").pack
+_STALE_STATEMENT = "cached plan must not change result type"
 _SIZES = {
     pg.BOOL: 1, pg.CHAR: 1, pg.NAME: 64, pg.INT2: 2, pg.INTERVAL: 16,
     **dict.fromkeys((pg.INT4, pg.OID, pg.FLOAT4, pg.DATE, pg.REGPROC, pg.REGCLASS, pg.REGTYPE, pg.VOID), 4),
@@ -69,20 +70,21 @@ def command_complete(tag: str) -> bytes:
 
 
 def error(problem: GatewayError, *, fatal: bool = False) -> bytes:
-    severity = "FATAL" if fatal else "ERROR"
-    return message(b"E", _report(severity, problem.sqlstate, problem.message, problem.hint, problem.position))
+    # The JDBC driver and asyncpg prepare a statement again when its error names this routine.
+    routine = "RevalidateCachedQuery" if problem.message == _STALE_STATEMENT else None
+    fields = {"C": problem.sqlstate, "M": problem.message, "H": problem.hint, "P": problem.position}
+    return _report(b"E", "FATAL" if fatal else "ERROR", fields | {"R": routine})
 
 
 def notice(note: Notice) -> bytes:
     severity, sqlstate = ("WARNING", "01000") if note.warning else ("NOTICE", "00000")
-    return message(b"N", _report(severity, sqlstate, note.message, note.hint, None))
+    return _report(b"N", severity, {"C": sqlstate, "M": note.message, "H": note.hint})
 
 
-def _report(severity: str, sqlstate: str, text: str, hint: str | None, position: int | None) -> bytes:
-    fields = {"S": severity, "V": severity, "C": sqlstate, "M": text, "H": hint, "P": position}
-    return (
-        b"".join([_string(f"{code}{value}") for code, value in fields.items() if value is not None]) + b"\0"
-    )
+def _report(kind: bytes, severity: str, fields: Mapping[str, object]) -> bytes:
+    every = {"S": severity, "V": severity, **fields}
+    parts = [_string(f"{code}{value}") for code, value in every.items() if value is not None]
+    return message(kind, b"".join(parts) + b"\0")
 
 
 def parameter_description(oids: Sequence[int]) -> bytes:

@@ -27,6 +27,7 @@ _INTERVAL = struct.Struct("!qii")
 _NUMERIC_HEAD = struct.Struct("!HhHH")  # digits in base 10,000, weight of the first, sign, decimal places
 _POSITIVE, _NEGATIVE = 0, 0x4000
 _NUMERIC_WORDS = {0xC000: "NaN", 0xD000: "Infinity", 0xF000: "-Infinity"}
+_PLACES_OF_INFINITY = 32  # meaningless, but PostgreSQL sends it
 _MAX_NUMERIC_DIGITS = 250
 _CODES = {pg.BOOL: "?", pg.INT2: "h", pg.INT4: "i", pg.INT8: "q", pg.OID: "I", pg.FLOAT4: "f", pg.FLOAT8: "d"}
 _NUMBERS = {oid: struct.Struct("!" + code) for oid, code in _CODES.items()}
@@ -137,7 +138,8 @@ def _read_array(data: bytes, element: int) -> Value:
 def _write_numeric(value: Decimal | int | float) -> bytes:
     number = as_decimal(value)
     if not number.is_finite():
-        return _NUMERIC_HEAD.pack(0, 0, 0xC000 if number.is_nan() else 0xD000 if number > 0 else 0xF000, 0)
+        sign = 0xC000 if number.is_nan() else 0xD000 if number > 0 else 0xF000
+        return _NUMERIC_HEAD.pack(0, 0, sign, 0 if number.is_nan() else _PLACES_OF_INFINITY)
     whole, _, fraction = f"{number.copy_abs():f}".partition(".")
     text = "0" * (-len(whole) % 4) + whole + fraction + "0" * (-len(fraction) % 4)
     digits = [int(text[at : at + 4]) for at in range(0, len(text), 4)]

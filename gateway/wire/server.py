@@ -18,19 +18,18 @@ from gateway.wire.throttle import Throttle
 from gateway.wire.tls import Tls
 
 if TYPE_CHECKING:
-    from gateway.service import Service
+    from gateway.serving import Serving
 
 log = logging.getLogger("gateway.wire")
 
-SPARE_CONNECTIONS = (
-    100  # beyond max_connections, for cancel requests and for telling a client that it is full
-)
+# Beyond max_connections, for cancel requests and for telling a client that the server is full.
+SPARE_CONNECTIONS = 100
 _STACK_BYTES = 16 * 2**20  # deep SQL recurses, and some systems give threads as little as 128 kB
 _SHUTDOWN_SECONDS = 2.0
 
 
 class Server:
-    def __init__(self, service: Service, listener: socket.socket, tls: Tls | None = None) -> None:
+    def __init__(self, service: Serving, listener: socket.socket, tls: Tls | None = None) -> None:
         self.service = service
         self.tls = tls
         self.throttle = Throttle()
@@ -40,6 +39,11 @@ class Server:
         self._waiting: dict[int, Connection] = {}  # not logged in, oldest first
         self._admitted: set[int] = set()
         self._wakeup, self._waker = socket.socketpair()
+
+    @property
+    def connections(self) -> int:
+        """How many have logged in."""
+        return len(self._admitted)
 
     def serve(self) -> None:
         """Runs until `stop`, and returns when the connections have ended."""

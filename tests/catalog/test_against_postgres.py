@@ -12,6 +12,7 @@ import pytest
 import sqlalchemy
 
 from gateway import pgtypes
+from gateway.catalog.builtins import SYSTEM_RELATIONS
 from gateway.sql.parse import parse
 from tests.catalog.dump_builtins import dump
 from tests.catalog.twins import CALLER, RELATIONS
@@ -20,13 +21,18 @@ from tests.support.programs import missing
 HERE = Path(__file__).parent
 QUERIES = [block.split("\n", 1) for block in (HERE / "queries.sql").read_text().split("\n\n-- ")[1:]]
 JDBC_DRIVER = Path("/usr/share/java/postgresql.jar")
-PSQL_COMMANDS = r"""d; d+; d people; d+ people; d+ "Town's.List"; d+ gateway.budget; dt; dt+; dt public.p*; l; l+;
-    dn; dn+; dv gateway.*; df; df+; du; du+; di; ds; dm; dT+; dx; dp; dD; db; dd; dE; da; dP; ddp; drds; dy; des;
-    dRp; dX; do; dO; dconfig DateStyle"""
+PSQL_COMMANDS = r"""d; d+; d people; d+ people; d+ "Town's.List"; d+ gateway.budget; dt; dt+;
+    dt public.p*; l; l+; dn; dn+; dv gateway.*; df; df+; du; du+; di; ds; dm; dT+; dx; dp; dD; db; dd; dE;
+    da; dP; ddp; drds; dy; des; dRp; dX; do; dO; dconfig DateStyle"""
 
-# Rows that differ on purpose: sizes are withheld, views have no SQL, and the database, its schemas and
-# its roles have owners and grants of the gateway's own.
-OWN_ROWS = re.compile(r"pg_table_size|pg_get_viewdef|version\(\)|datdba|nspacl|spcowner")
+# Rows that differ on purpose: sizes are withheld, views have no SQL, tables have no row types, and the
+# database, its schemas and its roles have owners, grants and settings of the gateway's own.
+OWN_ROWS = re.compile(
+    r"pg_table_size|pg_get_viewdef|version\(\)|datdba|nspacl|spcowner|setconfig|as is_array"
+)
+# PostgreSQL's own views have no fixed OIDs.
+VIEWS = {str(relation.oid) for relation in SYSTEM_RELATIONS.values() if relation.kind == "v"}
+SYSTEM_COLUMNS = {"tableoid", "cmax", "xmax", "cmin", "xmin", "ctid"}
 OUR_NAMES = {CALLER.analyst, CALLER.database, "public", "gateway"}
 OUR_NAMES |= {name for relation in RELATIONS for name in (relation.name, str(relation.oid))}
 
@@ -79,7 +85,9 @@ def odbc(port):
         missing("ODBC")
     import pyodbc
 
-    settings = f"Driver={{PostgreSQL Unicode}};Server=127.0.0.1;Port={port};Database=twin;Uid={CALLER.analyst}"
+    settings = (
+        f"Driver={{PostgreSQL Unicode}};Server=127.0.0.1;Port={port};Database=twin;Uid={CALLER.analyst}"
+    )
     connection = pyodbc.connect(settings)
     cursor = connection.cursor()
     for listing in ("tables", "columns", "primaryKeys", "foreignKeys", "statistics", "rowIdColumns"):
@@ -110,7 +118,10 @@ def sent_by(client, postgres):
     for sql, detail in dict.fromkeys(re.findall(pattern, text)):
         values = re.findall(r"\$\d+ = (?:'((?:[^']|'')*)'|(NULL))", detail)
         if re.match(r"\s*(select|with)", sql, re.IGNORECASE) and "set_config" not in sql:
-            yield sql.replace("\r", "\n"), [None if null else text.replace("''", "'") for text, null in values]
+            yield (
+                sql.replace("\r", "\n"),
+                [None if null else text.replace("''", "'") for text, null in values],
+            )
 
 
 @pytest.mark.parametrize("client", [psql, sqlalchemy_reflection, asyncpg_types, adbc, odbc, jdbc])
@@ -125,5 +136,6 @@ def test_what_clients_send(twins, postgres, client):
         if not OWN_ROWS.search(sql):
             # PostgreSQL has more built-in objects, so it may have more rows, but none about our objects.
             lacking = Counter(theirs.rows) - Counter(ours.rows)
-            assert not Counter(ours.rows) - Counter(theirs.rows), sql
+            assert not [row for row in Counter(ours.rows) - Counter(theirs.rows) if row[0] not in VIEWS], sql
+            lacking = [row for row in lacking if SYSTEM_COLUMNS.isdisjoint(row)]
             assert not [row for row in lacking if OUR_NAMES.intersection(row)], sql

@@ -29,7 +29,7 @@ PEOPLE = TableSchema(
     entity="person",
     unit="person_id",
     max_rows=1,
-    description="Everyone's \\ \"details\"",
+    description='Everyone\'s \\ "details"',
 )
 TOWNS = TableSchema(
     "Town's.List",
@@ -132,5 +132,8 @@ class Twins:
         return Answer(
             [described.param_type(place) for place in range(described.nparams)],
             [(result.fname(place).decode(), result.ftype(place)) for place in places],
-            [tuple(None if cell is None else self._renumbered(cell.decode()) for cell in row) for row in cells],
+            [
+                tuple(None if cell is None else self._renumbered(cell.decode()) for cell in row)
+                for row in cells
+            ],
         )

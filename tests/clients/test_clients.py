@@ -31,7 +31,9 @@ COUNTS = """SELECT region, count(*) AS n FROM people
 VALUES = (30, date(2021, 1, 1), ["north", "east", "west"])
 PERCENT, DOLLAR = COUNTS.format("%s", "%s", "%s"), COUNTS.format("$1", "$2", "$3")
 LITERAL = COUNTS.format(30, "'2021-01-01'", "'{north,east,west}'")
-COLUMNS_OF = "SELECT column_name FROM information_schema.columns WHERE table_name = {} ORDER BY ordinal_position"
+COLUMNS_OF = (
+    "SELECT column_name FROM information_schema.columns WHERE table_name = {} ORDER BY ordinal_position"
+)
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +101,9 @@ def test_psycopg2(server, expected):
 @pytest.mark.parametrize("binary", [False, True])
 def test_psycopg3(server, expected, binary):
     with server.connect(autocommit=False) as connection:
-        assert [name for (name,) in connection.execute(COLUMNS_OF.format("%s"), ["people"], binary=binary)] == COLUMNS
+        assert [
+            name for (name,) in connection.execute(COLUMNS_OF.format("%s"), ["people"], binary=binary)
+        ] == COLUMNS
         for _ in range(7):  # the sixth run prepares it
             assert connection.execute(PERCENT, VALUES, binary=binary).fetchall() == expected
         with pytest.raises(psycopg.errors.InsufficientPrivilege), connection.transaction():
@@ -121,9 +125,13 @@ def test_asyncpg(server, expected):
             assert [name for (name,) in await pool.fetch(COLUMNS_OF.format("$1"), "people")] == COLUMNS
             assert list(map(tuple, await pool.fetch(DOLLAR, *VALUES))) == expected
             # An int4[] parameter makes the driver look the type up in the catalog.
-            assert await pool.fetchval("SELECT count(*) FROM people WHERE age = ANY($1::int4[])", [30, 31]) > 0
+            assert (
+                await pool.fetchval("SELECT count(*) FROM people WHERE age = ANY($1::int4[])", [30, 31]) > 0
+            )
             async with pool.acquire() as connection, connection.transaction():
-                assert [tuple(row) async for row in connection.cursor(DOLLAR, *VALUES, prefetch=2)] == expected
+                assert [
+                    tuple(row) async for row in connection.cursor(DOLLAR, *VALUES, prefetch=2)
+                ] == expected
             with pytest.raises(asyncpg.InsufficientPrivilegeError):
                 await pool.fetch("SELECT * FROM people")
 
@@ -176,7 +184,10 @@ def test_odbc(server, expected, options):
     place = f"Server={server.host};Port={server.port};Database=clinic;Uid=analyst;Pwd={PASSWORD}"
     with closing(pyodbc.connect(f"Driver={{PostgreSQL Unicode}};{place};{options}")) as connection:
         cursor = connection.cursor()
-        assert [row.table_name for row in cursor.tables(schema="public", tableType="TABLE")] == ["people", "visits"]
+        assert [row.table_name for row in cursor.tables(schema="public", tableType="TABLE")] == [
+            "people",
+            "visits",
+        ]
         assert [row.column_name for row in cursor.columns("people", schema="public")] == COLUMNS
         assert not cursor.primaryKeys("people").fetchall() and not cursor.statistics("people").fetchall()
         counts = COUNTS.format("?", "?", "ARRAY[?, ?, ?]")

@@ -54,7 +54,14 @@ def running_superset(home):
     install()
     shutil.copytree(FRESH_HOME, home)
     address = f"127.0.0.1:{free_port()}"
-    command = [VENV / "bin/gunicorn", "-b", address, "--threads=4", "--timeout=120", "superset.app:create_app()"]
+    command = [
+        VENV / "bin/gunicorn",
+        "-b",
+        address,
+        "--threads=4",
+        "--timeout=120",
+        "superset.app:create_app()",
+    ]
     with (home / "superset.log").open("w") as log:
         server = subprocess.Popen(command, cwd=home, env=_environment(home), stdout=log, stderr=log)
     try:

@@ -103,7 +103,7 @@ def test_a_cursor_is_charged_at_its_first_row_and_rollback_refunds_nothing(sessi
         f"DECLARE c CURSOR FOR SELECT 1; DECLARE c CURSOR FOR {COUNTS}",
         f"DECLARE c NO SCROLL CURSOR FOR {COUNTS}; FETCH LAST c",
         f"PREPARE p AS {COUNTS}; EXECUTE p(1)",
-        f"PREPARE p(int) AS SELECT $1; EXECUTE p((SELECT count(*) FROM people))",
+        "PREPARE p(int) AS SELECT $1; EXECUTE p((SELECT count(*) FROM people))",
         f"{COUNTS}; SELECT 'unclosed",
     ],
 )
@@ -172,7 +172,9 @@ def test_the_owner_can_make_strict_the_default(service, monkeypatch):
     policy = service.policy
     strict = policy.analyst.model_copy(update={"strict": True})
     monkeypatch.setattr(service, "policy", replace(policy, analyst=strict))
-    assert value(Session(service, "analyst"), "SET gateway.strict = off; RESET ALL; SHOW gateway.strict") == "on"
+    assert (
+        value(Session(service, "analyst"), "SET gateway.strict = off; RESET ALL; SHOW gateway.strict") == "on"
+    )
 
 
 @pytest.mark.parametrize(

@@ -54,9 +54,13 @@ def test_a_script_has_limits():
             split(script)
 
 
-FIRST = "begin start commit rollback savepoint release set reset show discard prepare execute explain deallocate"
+FIRST = (
+    "begin start commit rollback savepoint release set reset show discard prepare execute explain deallocate"
+)
 FIRST += " declare fetch move close copy unlisten select"
-LATER = "all a to = , . ( ) [ ] * - 1 1.5 $1 'x' E'\\u12' \"\" \"Q\" as select cursor for with hold stdout from"
+LATER = (
+    "all a to = , . ( ) [ ] * - 1 1.5 $1 'x' E'\\u12' \"\" \"Q\" as select cursor for with hold stdout from"
+)
 LATER += " transaction local time zone read only format csv null set_config execute absolute /*+h*/ ; é"
 
 

@@ -134,7 +134,7 @@ class RawClient:
         self.send(startup(user=user, **parameters))
         replies = self.until("RE")
         if replies[-1][1][:4] == (10).to_bytes(4):
-            scram = ScramClient(["SCRAM-SHA-256"], user, password)
+            scram = ScramClient(["SCRAM-SHA-256"], "ignored", password)
             self.send(sasl_start("SCRAM-SHA-256", scram.get_client_first().encode()))
             replies.append(self.read())
             scram.set_server_first(replies[-1][1][4:].decode())

@@ -62,7 +62,8 @@ def test_a_message_reads_the_same_whole_by_bytes_and_with_bytes_trailing(phase, 
 
 
 @pytest.mark.parametrize(
-    "encoded", [encoded for phase, encoded, _ in MESSAGES if encoded[:1] in b"QPBDEC" and phase is Phase.READY]
+    "encoded",
+    [encoded for phase, encoded, _ in MESSAGES if encoded[:1] in b"QPBDEC" and phase is Phase.READY],
 )
 def test_a_body_that_is_cut_short_or_padded_is_fatal(encoded):
     kind, body = encoded[:1], encoded[5:]

@@ -44,7 +44,9 @@ def start_endless(client):
 def test_only_the_first_execute_is_charged_and_its_notice_precedes_the_rows(server, user):
     with logged_in(server, user) as client:
         client.exchange(query("BEGIN"))
-        replies = client.exchange(parse(COUNTS), describe("S"), bind(b"30", portal="p"), describe("P", "p"), SYNC)
+        replies = client.exchange(
+            parse(COUNTS), describe("S"), bind(b"30", portal="p"), describe("P", "p"), SYNC
+        )
         assert kinds(replies) == "1tT2TZ"
         assert server.share_spent(user) == 0
         assert kinds(client.exchange(execute("p", 2), SYNC)).lstrip("N") == "DDsZ"
@@ -126,7 +128,9 @@ def test_an_unknown_user_looks_like_a_wrong_password_and_both_are_logged(server,
 
 def test_disabling_an_analyst_ends_their_connection(server, user):
     with logged_in(server, user) as client:
-        subprocess.run([GATEWAY, "user", "disable", user, "-c", server.config], check=True, capture_output=True)
+        subprocess.run(
+            [GATEWAY, "user", "disable", user, "-c", server.config], check=True, capture_output=True
+        )
         client.send(query("SHOW timezone"))
         assert client.last_words()["C"] == "28000"
     with pytest.raises(psycopg.OperationalError, match="password authentication failed"):
@@ -156,7 +160,11 @@ HELLO = raw.startup(user="analyst")
         (False, HELLO + raw.sasl_start("PLAIN", b""), "08P01"),
         (False, HELLO + raw.sasl_start("SCRAM-SHA-256", b"n,,r="), "08P01"),
         (False, HELLO + raw.sasl_start("SCRAM-SHA-256", b"p=tls-server-end-point,,n=,r=a"), "28000"),
-        (False, HELLO + raw.sasl_start("SCRAM-SHA-256", b"n,,n=,r=a") + raw.message(b"p", b"c=biws"), "08P01"),
+        (
+            False,
+            HELLO + raw.sasl_start("SCRAM-SHA-256", b"n,,n=,r=a") + raw.message(b"p", b"c=biws"),
+            "08P01",
+        ),
         (True, HELLO, "08P01"),
         (True, raw.message(b"p", b"again"), "08P01"),
         (True, raw.message(b"Q", b"SELECT 1"), "08P01"),
@@ -166,7 +174,10 @@ HELLO = raw.startup(user="analyst")
     ids=lambda value: str(len(value)) if isinstance(value, bytes) else None,
 )
 def test_a_broken_message_closes_that_connection_only(server, after_login, data, sqlstate):
-    with logged_in(server) as bystander, logged_in(server) if after_login else RawClient(server.port) as client:
+    with (
+        logged_in(server) as bystander,
+        logged_in(server) if after_login else RawClient(server.port) as client,
+    ):
         client.send(data)
         assert client.last_words()["C"] == sqlstate
         assert kinds(bystander.exchange(query("SHOW timezone"))) == "TDCZ"
@@ -229,7 +240,9 @@ def test_the_deepest_statements_fit_on_a_connections_stack(server):
 def test_each_time_limit_has_its_own_error(tmp_path):
     limits = "[server]\nlogin_seconds = 2\nidle_seconds = 2\nstatement_seconds = 1"
     with ServerProcess(copy_clinic(tmp_path, extra=limits)) as server, ExitStack() as stack:
-        silent, idle, busy = map(stack.enter_context, (RawClient(server.port), logged_in(server), logged_in(server)))
+        silent, idle, busy = map(
+            stack.enter_context, (RawClient(server.port), logged_in(server), logged_in(server))
+        )
         silent.send(HELLO[:6])
         assert error_in(busy.exchange(query(f"SET statement_timeout = '1h'; {ENDLESS}")))["C"] == "57014"
         assert silent.last_words()["M"] == "log-in took longer than 2 s"
@@ -259,7 +272,9 @@ def test_a_full_server_says_so_still_cancels_and_shuts_down_cleanly(tmp_path):
 
 
 def serve(config, *arguments):
-    return subprocess.run([GATEWAY, "serve", "-c", config, *arguments], capture_output=True, text=True, timeout=60)
+    return subprocess.run(
+        [GATEWAY, "serve", "-c", config, *arguments], capture_output=True, text=True, timeout=60
+    )
 
 
 def test_a_port_in_use_is_found_before_the_data_is_loaded(server, tmp_path):

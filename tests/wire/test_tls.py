@@ -54,7 +54,9 @@ def encrypted(client, certificate):
 
 @pytest.mark.parametrize("binding", ["require", "disable"])
 def test_libpq_verifies_the_server_and_binds_the_channel(secure, pair, binding):
-    with secure.connect(sslmode="verify-full", sslrootcert=str(pair[0]), channel_binding=binding) as connection:
+    with secure.connect(
+        sslmode="verify-full", sslrootcert=str(pair[0]), channel_binding=binding
+    ) as connection:
         assert connection.pgconn.ssl_in_use
         assert len(connection.execute("SELECT * FROM generate_series(1, 30000)").fetchall()) == 30000
 

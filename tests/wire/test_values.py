@@ -46,7 +46,8 @@ VALUES = [
     ("'-1 year -2 mons +3 days -100:00:00.5'::interval", Interval(-14, 3, -360_000_500_000)),
     ("'{}'::int4[]", ()),
     ("'{1,NULL}'::int8[]", (1, None)),
-    ("ARRAY['a', '', 'null', 'b c', 'd,e', '\"', '\\', '{', NULL]", ("a", "", "null", "b c", "d,e", '"', "\\", "{", None)),
+    ("ARRAY['a', '', 'null', 'b c', NULL]", ("a", "", "null", "b c", None)),
+    ("ARRAY['d,e', '\"', '\\', '{']", ("d,e", '"', "\\", "{")),
     ("ARRAY['2020-01-01 00:00'::timestamp]", (datetime(2020, 1, 1),)),
     ("ARRAY[true]", (True,)),
     ("ARRAY[1.5]::float8[]", (1.5,)),
@@ -77,7 +78,9 @@ def sent(postgres):
     with psycopg.connect(postgres.url(), autocommit=True) as connection:
 
         def ask(expression, format):
-            result = connection.pgconn.exec_params(f"SELECT {expression}".encode(), None, result_format=format)
+            result = connection.pgconn.exec_params(
+                f"SELECT {expression}".encode(), None, result_format=format
+            )
             assert result.ntuples == 1, result.error_message
             return result.ftype(0), result.get_value(0, 0)
 
@@ -107,7 +110,11 @@ def test_parameters_are_read_as_postgres_writes_them(sent, format):
 )
 def test_generated_values_match(sent, number, exact, span):
     interval = f"'{span.months} mons {span.days} days {span.microseconds} microseconds'::interval"
-    for expression, value in [(f"'{number!r}'::float8", number), (f"'{exact}'::numeric", exact), (interval, span)]:
+    for expression, value in [
+        (f"'{number!r}'::float8", number),
+        (f"'{exact}'::numeric", exact),
+        (interval, span),
+    ]:
         for format in (TEXT, BINARY):
             oid, expected = sent(expression, format)
             assert encoder(oid, format)(value) == expected
