@@ -1,8 +1,9 @@
-"""One statement, from its bound tree to its result: plan, release, and finish in the workbench."""
+"""From a plan to its result: check, pay, release each grouping in turn, and finish in the workbench."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
@@ -10,60 +11,42 @@ from operator import itemgetter
 from typing import Any
 
 from accountant import Accountant, Receipt, Request, Standing
-from adapters.base import Control
-from adapters.duckdb.expressions import from_engine
-from adapters.duckdb.relations import render
-from adapters.tree import Column, Data, Project, Relation, Rows
-from adapters.types import Kind, Row
+from adapters.tree import Data, Relation, Rows
+from adapters.types import Row
 from adapters.walk import rewrite
 from gateway.estimates import notices
-from gateway.estimates.tables import Tabulated, tabulate
-from gateway.plan.model import Plan
-from gateway.plan.reuse import Order
+from gateway.estimates.tables import Tabulated, measured, tabulate
+from gateway.plan.explain import explain
+from gateway.plan.model import Plan, Table
+from gateway.plan.reuse import order_for
+from gateway.public import PublicEngine
 from gateway.queries.relation import Released
-from gateway.release import Engine, Release
+from gateway.release.engine import Engine
+from gateway.release.steps import Release
 from gateway.result import Notice, Result, ResultColumn
-from gateway.workbench import Workbench
-
-_CONVERTED = (Kind.INTERVAL, Kind.ARRAY)
+from gateway.settings import Settings
 
 
 @dataclass(frozen=True, slots=True)
-class PublicEngine:
-    """Runs trees that read nothing private."""
+class Asking:
+    """One planned statement, who asks it, and what answers it."""
 
-    workbench: Workbench
-    control: Control
+    plan: Plan
+    request: Request
+    settings: Settings
+    standing: Standing
+    accountant: Accountant
+    engine: Engine
+    public: PublicEngine
 
-    def rows(self, tree: Relation) -> list[Row]:
-        if (direct := _picked(tree)) is not None:
-            return direct
-        rows, types = self.workbench.run(render(tree), self.control), [column.type for column in tree.columns]
-        if not types:
-            return [()] * len(rows)
-        if any(type.kind in _CONVERTED for type in types):
-            return [tuple(map(from_engine, row, types)) for row in rows]
-        return rows
-
-    def check(self, tree: Relation) -> None:
-        if _picked(tree) is None:
-            self.workbench.check(render(tree), self.control)
-
-
-def _picked(tree: Relation) -> list[Row] | None:
-    """The rows of a tree that only picks and renames columns of given rows; None for any other tree."""
-    wanted: list[Any] = list(tree.columns)
-    while isinstance(tree, Project):
-        items = dict(tree.items)
-        wanted, tree = [items[column] for column in wanted], tree.input
-        if not all(isinstance(expr, Column) for expr in wanted):
-            return None
-    if not isinstance(tree, Rows):
-        return None
-    places = [tree.outputs.index(column) for column in wanted]
-    if len(places) < 2:
-        return [tuple(row[place] for place in places) for row in tree.data.rows]
-    return list(map(itemgetter(*places), tree.data.rows))
+    @property
+    def price(self) -> Fraction:
+        """The share of the budget that it would cost with independent noise, and nothing stored."""
+        budget = self.standing.budget
+        return (
+            budget.total(cost for price in self.plan.prices.values() for cost in price.costs)
+            / budget.capacity
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,62 +63,86 @@ class Answer:
         return replace(self.result, notices=(*self.result.notices, *spent), replayed=replayed)
 
 
-class Answering:
-    def __init__(
-        self,
-        plan: Plan,
-        order: Order,
-        engine: Engine,
-        accountant: Accountant,
-        public: PublicEngine,
-        standing: Standing,
-    ) -> None:
-        self._plan, self._order, self._public = plan, order, public
-        self._release = Release(order, engine, accountant, standing, public.control)
+class Answering(ABC):
+    """What every mechanism has in common."""
 
-    @property
-    def receipt(self) -> Receipt | None:
-        return self._release.receipt
+    repeatable = True  # whether asking again is certain to give this very answer
+
+    def __init__(self, asking: Asking) -> None:
+        self.asking = asking
+        self.receipts: list[Receipt] = []
+        self.notices: list[Notice] = [*asking.plan.notices]
+        self.reuses = False  # whether something bought earlier serves
+
+    @abstractmethod
+    def explain(self) -> Iterable[str]: ...
+
+    @abstractmethod
+    def pay(self) -> None:
+        """Call `check`, and charge what must be paid before anything is read."""
+
+    @abstractmethod
+    def tabulated(self, table: Table, earlier: Mapping[int, list[Row]]) -> Tabulated:
+        """The table's noisy rows. `earlier` has those of the tables before it, for `filled`."""
 
     def check(self) -> None:
         """Raise whatever could refuse the statement later, while that is still free."""
-        blank = {
-            number: _blank_rows(bool(table.key_labels)) for number, table in enumerate(self._plan.tables)
-        }
-        for measurement in self._plan.measurements:
+        plan = self.asking.plan
+        blank = {number: 2 if table.key_labels else 1 for number, table in enumerate(plan.tables)}
+        for measurement in plan.measurements:
             if measurement.steps:
-                self._release.check(_filled(measurement.rows, blank))
-        self._public.check(_filled(self._plan.result, blank))
+                self.asking.engine.check(filled(measurement.rows, blank))
+        self.asking.public.check(filled(plan.result, blank))
 
-    def run(self, request: Request, columns: tuple[ResultColumn, ...], confidence: Fraction) -> Answer:
-        plan, release = self._plan, self._release
-        if self._order.costs:
-            self.check()
-            release.pay(request)
+    def run(self, columns: tuple[ResultColumn, ...]) -> Answer:
+        plan, confidence = self.asking.plan, self.asking.settings.confidence
+        self.pay()
         released: list[Tabulated] = []
-        rows: dict[int, Any] = {}
-        told: list[Notice] = [*plan.notices]
+        rows: dict[int, list[Row]] = {}
         for number, table in enumerate(plan.tables):
-            for measurement in table.measurements:
-                release.measure(measurement, partial(_filled, measurement.rows, rows))
-            released.append(tabulate(table, plan, self._order, release.answers, float(1 - confidence)))
+            released.append(self.tabulated(table, rows))
             rows[number] = released[-1].rows
-            told += notices.choices_made(table, released[-1])
+            self.notices += notices.choices_made(table, released[-1])
 
-        found = self._public.rows(_filled(plan.result, rows))
+        found = self.asking.public.rows(filled(plan.result, rows))
         margins = _margins(found, plan)
         values = found if margins is None else [row[: len(columns)] for row in found]
-        result = Result(columns, values, tuple(dict.fromkeys(told)), margins, float(confidence))
+        result = Result(columns, values, tuple(dict.fromkeys(self.notices)), margins, float(confidence))
         return Answer(
             result, notices.margins_text(plan.tables, released, confidence) if plan.prices else None
         )
 
 
-def _blank_rows(several: bool) -> int:
-    return 2 if several else 1
+class IndependentNoise(Answering):
+    """Each step gets noise of its own, unless a stored answer serves."""
+
+    def __init__(self, asking: Asking) -> None:
+        super().__init__(asking)
+        accountant, account = asking.accountant, asking.standing.account
+        self._order = order_for(asking.plan, lambda prefix: list(accountant.stored_under(account, [prefix])))
+        self._release = Release(
+            self._order, asking.engine, accountant, asking.standing, asking.public.control
+        )
+        self.reuses = bool(self._order.stored)
+
+    def explain(self) -> Iterable[str]:
+        self.check()
+        return explain(self.asking.plan, self._order, self.asking.standing, self.asking.settings.confidence)
+
+    def pay(self) -> None:
+        if self._order.costs:
+            self.check()
+            self.receipts.append(self._release.pay(self.asking.request))
+
+    def tabulated(self, table: Table, earlier: Mapping[int, list[Row]]) -> Tabulated:
+        for measurement in table.measurements:
+            self._release.measure(measurement, partial(filled, measurement.rows, earlier))
+        plan, answers = self.asking.plan, self._release.answers
+        found = {one: measured(one, plan, self._order, answers) for one in table.measurements}
+        return tabulate(table, found, float(1 - self.asking.settings.confidence))
 
 
-def _filled(tree: Relation, released: Mapping[int, list[Row] | int]) -> Relation:
+def filled(tree: Relation, released: Mapping[int, list[Row] | int]) -> Relation:
     """The tree with rows in place of each `Released`. A number stands for that many rows of NULLs."""
 
     def fill(node: Any) -> Any:

@@ -18,7 +18,7 @@ from adapters.tree import ONE_ROW, Data, Expr, Project, Relation, Rows, Scan
 from adapters.types import Value
 from adapters.walk import rewrite
 from gateway import statements
-from gateway.answering import Answer, Answering, PublicEngine
+from gateway.answering import Answer, Answering, Asking, IndependentNoise
 from gateway.cache import Cache
 from gateway.caller import Caller
 from gateway.catalog import Catalog
@@ -27,12 +27,11 @@ from gateway.errors import InvalidSql
 from gateway.failures import for_analyst, outcome_of
 from gateway.ledger import open_accountant
 from gateway.own_tables import OWN_TABLES, own_rows
-from gateway.plan.explain import explain
 from gateway.plan.model import Plan, Public
 from gateway.plan.planner import plan
-from gateway.plan.reuse import order_for
 from gateway.policy import Policy
-from gateway.release import Engine
+from gateway.public import PublicEngine
+from gateway.release.engine import Engine
 from gateway.result import Result
 from gateway.settings import Settings
 from gateway.source import open_source
@@ -140,35 +139,30 @@ class Service:
         try:
             settings, public = body.settings(caller.settings), PublicEngine(self._workbench, caller.control)
             planned = self._plan(body.bound.relation, parameters, settings, caller, standing, public)
-            order = order_for(
-                planned, lambda prefix: list(self.accountant.stored_under(standing.account, [prefix]))
-            )
             request = _described(request, planned)
-            answering = Answering(planned, order, self._engine, self.accountant, public, standing)
+            asking = Asking(planned, request, settings, standing, self.accountant, self._engine, public)
+            answering = _answering(asking)
             if body.explain:
-                answering.check()
-                lines = explain(planned, order, standing, settings.confidence)
-                return Result(query.columns, [(line,) for line in lines]), None
-            answer = answering.run(request, query.columns, settings.confidence)
+                return Result(query.columns, [(line,) for line in answering.explain()]), None
+            answer = answering.run(query.columns)
         except Exception as error:
             raise self._logged(error, caller, request, answering) from None
 
-        receipt, budget = answering.receipt, standing.budget
-        share = receipt.share if receipt else Fraction(0)
+        receipt = answering.receipts[-1] if answering.receipts else None
+        share = sum((each.share for each in answering.receipts), Fraction(0))
         result = answer.told(receipt.standing if receipt else standing, share, replayed=receipt is None)
-        price = (
-            budget.total(cost for price in planned.prices.values() for cost in price.costs) / budget.capacity
-        )
         if private:
             outcome, notices = (
                 "replayed" if result.replayed else "answered",
-                (n.message for n in result.notices),
+                [n.message for n in result.notices],
             )
-            saved = max(price - share, Fraction(0)) if order.stored else Fraction(0)
+            saved = max(asking.price - share, Fraction(0)) if answering.reuses else Fraction(0)
             self.accountant.record(
                 caller.analyst, request, outcome, receipt=receipt, notices=notices, saved=saved
             )
-        return result, _Replay(answer, request, price) if planned.prices else None
+        return result, _Replay(
+            answer, request, asking.price
+        ) if planned.prices and answering.repeatable else None
 
     def _plan(
         self,
@@ -206,11 +200,19 @@ class Service:
     def _logged(
         self, error: Exception, caller: Caller, request: Request, answering: Answering | None = None
     ) -> Exception:
-        receipt = answering.receipt if answering else None
+        receipt = answering.receipts[-1] if answering and answering.receipts else None
         shown = for_analyst(error, charged=receipt is not None)
         if outcome := outcome_of(shown):
             self.accountant.record(caller.analyst, request, outcome, receipt=receipt, message=shown.message)
         return shown
+
+
+def _answering(asking: Asking) -> Answering:
+    if asking.settings.is_interactive and asking.plan.prices:
+        from gateway.interactive import answering  # only those who use it pay for importing it
+
+        return answering(asking)
+    return IndependentNoise(asking)
 
 
 def _described(request: Request, planned: Plan) -> Request:

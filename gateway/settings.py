@@ -11,6 +11,8 @@ from typing import Any
 from gateway.errors import InvalidSql
 
 MAX_EPSILON = 10**9
+INTERACTIVE = ("pmw", "median", "thresholdout", "ladder")  # mechanisms that keep a state between queries
+MECHANISMS = ("gaussian", "laplace", *INTERACTIVE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +23,10 @@ class Settings:
     mechanism: str | None = None  # None: the one that suits the composition rule
     bounds: str = "declared"
     strict: bool = False
+
+    @property
+    def is_interactive(self) -> bool:
+        return self.mechanism in INTERACTIVE
 
     def with_value(self, name: str, text: str) -> Settings:
         """The settings after `SET gateway.<name> = <text>`. A price of one kind replaces the other."""
@@ -81,7 +87,7 @@ _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "epsilon": (_optional(_number("1e-9", str(MAX_EPSILON))), "a number from 1e-9 to 1e9"),
     "margin": (_optional(_number("1e-12", "1e30")), "a positive number, in the units of the answer"),
     "confidence": (_number("0.5", "0.999999999"), "a level from 0.5 to 0.999999999, such as 0.99"),
-    "mechanism": (_optional(_choice("gaussian", "laplace")), "'gaussian' or 'laplace'"),
+    "mechanism": (_optional(_choice(*MECHANISMS)), f"one of {', '.join(MECHANISMS)}"),
     "bounds": (_choice("declared", "auto"), "'declared' or 'auto'"),
     "strict": (_SWITCH.__getitem__, "on or off"),
 }

@@ -41,31 +41,30 @@ class Tabulated:
     measured: list[Measured]
 
 
-def tabulate(table: Table, plan: Plan, order: Order, answers: Mapping[str, bytes], risk: float) -> Tabulated:
+def tabulate(table: Table, found: Mapping[Measurement, Measured], risk: float) -> Tabulated:
     with np.errstate(all="ignore"):  # NaN stands for NULL, and an infinity for no bound
-        measured = {one: _measured(one, plan, order, answers) for one in table.measurements}
-        rows = [row for part in table.sets for row in _rows(part, measured[part.measurement], risk)]
-    return Tabulated(rows, list(measured.values()))
+        rows = [row for part in table.sets for row in _rows(part, found[part.measurement], risk)]
+    return Tabulated(rows, list(found.values()))
 
 
-def _measured(measurement: Measurement, plan: Plan, order: Order, answers: Mapping[str, bytes]) -> Measured:
-    measured = Measured(measurement.shown, {}, {}, {}, None)
+def measured(measurement: Measurement, plan: Plan, order: Order, answers: Mapping[str, bytes]) -> Measured:
+    found = Measured(measurement.shown, {}, {}, {}, None)
     for query, step in measurement.steps.items():
         draws = order.draws[step]
         if isinstance(query, KeyQuery):
             stored = unpack(answers[draws[0].key])
             keys = rows_from_text(stored["keys"], [key.type for key in measurement.keys])
-            measured = replace(measured, axes=(keys,), threshold=stored["threshold"])
+            found = replace(found, axes=(keys,), threshold=stored["threshold"])
         elif isinstance(query, LimitQuery):
-            measured.limits[query] = found_limit(query, answers[draws[0].key])
+            found.limits[query] = found_limit(query, answers[draws[0].key])
         else:
-            cells, noise = math.prod(map(len, measured.axes)), plan.prices[step].noise
+            cells, noise = math.prod(map(len, found.axes)), plan.prices[step].noise
             drawn = [unpack(answers[draw.key]) for draw in draws]
             parts = [_noisy(*pair, measurement, cells, noise) for pair in zip(drawn, draws, strict=True)]
-            measured.totals[query] = combined(parts)
+            found.totals[query] = combined(parts)
             if isinstance(query, RankQuery) and drawn[0]:
-                measured.searches[query] = _in_view(drawn[0], measurement)
-    return measured
+                found.searches[query] = _in_view(drawn[0], measurement)
+    return found
 
 
 def _noisy(stored: dict[str, Any], draw: Draw, measurement: Measurement, cells: int, noise: Noise) -> Noisy:

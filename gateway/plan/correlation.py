@@ -45,7 +45,8 @@ def decorrelated(node: Any, public: Public, outer: Relation | None = None) -> An
 def _within(node: Any, public: Public, outer: Relation | None) -> Any:
     host = node if isinstance(node, Filter | Project) else None
     return map_children(
-        node, lambda child: decorrelated(child, public, outer if isinstance(child, Relation) else host or outer)
+        node,
+        lambda child: decorrelated(child, public, outer if isinstance(child, Relation) else host or outer),
     )
 
 
@@ -54,7 +55,11 @@ def _looked_up(grouping: Grouping, public: Public, host: Relation | None) -> Rel
     folds = [flat.inline(fold) for _, fold in grouping.folds]
     tied = [condition for condition in flat.conditions if free_columns(condition) & outer]
     pairs = [pair for condition in tied if (pair := _inner_and_outer(condition, outer))]
-    if grouping.keys or len(pairs) < len(tied) or outer & set().union(*map(free_columns, (flat.joins, *folds))):
+    if (
+        grouping.keys
+        or len(pairs) < len(tied)
+        or outer & set().union(*map(free_columns, (flat.joins, *folds)))
+    ):
         raise Refused(
             "an aggregate over many people can depend on the outer row only through equalities in its WHERE",
             hint="GROUP BY the matching columns in a WITH query, and join that.",
@@ -68,10 +73,14 @@ def _looked_up(grouping: Grouping, public: Public, host: Relation | None) -> Rel
         rows, keys = build.where(Join("inner", rows, asked, TRUE), *matches), list(asked.outputs)
 
     named = tuple((build.new_column(key.type), key) for key in keys)
-    values, margins = ([build.new_column(c.type) for c in part] for part in (dict(grouping.folds), grouping.margins))
+    values, margins = (
+        [build.new_column(c.type) for c in part] for part in (dict(grouping.folds), grouping.margins)
+    )
     every = (tuple(range(len(keys))),)
     measured = tuple(zip(values, folds, strict=True))
-    grouped = Grouping(rows, named, measured, tuple(margins), every, build.new_column(BIGINT), grouping.position)
+    grouped = Grouping(
+        rows, named, measured, tuple(margins), every, build.new_column(BIGINT), grouping.position
+    )
     mine = (build.holds("eq", column, theirs) for (column, _), (_, theirs) in zip(named, pairs, strict=True))
     picked = [(build.new_column(column.type), Fold("max", (column,))) for column in (*values, *margins)]
     results: list[Expr] = [*(column for column, _ in picked), build.integer(0)]

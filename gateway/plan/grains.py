@@ -27,14 +27,20 @@ def snapped(tree: Relation, schema: Schema, caveats: Caveats) -> Relation:
     grains: dict[Expr, str] = {}
     for node in reversed(list(walk(tree))):
         if isinstance(node, Scan) and not schema[node.table].public:
-            grains |= {c: grain for c, name in node.fields if (grain := schema[node.table].column(name).grain)}
+            grains |= {
+                c: grain for c, name in node.fields if (grain := schema[node.table].column(name).grain)
+            }
         elif isinstance(node, Project) and grains:
-            grains |= {c: grains[expr] for c, expr in node.items if isinstance(expr, Column) and expr in grains}
+            grains |= {
+                c: grains[expr] for c, expr in node.items if isinstance(expr, Column) and expr in grains
+            }
 
     def snap(node: Any) -> Any:
         match node:
             case Call(op="lt" | "le" | "gt" | "ge", args=(operand, Literal(value=date() as edge))):
-                widened = isinstance(operand, Call) and operand.op == "cast" and operand.type.kind is Kind.TIMESTAMP
+                widened = (
+                    isinstance(operand, Call) and operand.op == "cast" and operand.type.kind is Kind.TIMESTAMP
+                )
                 column = operand.args[0] if isinstance(operand, Call) and widened else operand
                 if isinstance(column, Column) and column in grains and 1 < edge.year < 9999:
                     return _snap(node.op, column, edge, grains[column], caveats)

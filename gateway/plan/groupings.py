@@ -133,6 +133,7 @@ class _Rows:
     def _measure(self, keys: list[Expr], to_add_up: bool) -> tuple[Measurement, tuple[Estimator, ...]] | None:
         """None if the cells were wanted for adding up into coarser ones, and cannot be."""
         choices = choices_in(self.flat, keys, self.folds, self.declared, self.lineage)
+        choices = [] if self.public.settings.is_interactive else choices
         domains = self._domains(keys, choices)
         estimators = self._estimators(
             keys, None if domains is None else [*domains, *(c.domain for c in choices)]

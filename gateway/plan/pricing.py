@@ -22,7 +22,7 @@ _STRONGEST = 1e12
 
 def noise_kind(public: Public) -> type[Noise]:
     usual = "gaussian" if public.budget.supports_gaussian else "laplace"
-    name = public.settings.mechanism or usual
+    name = public.settings.mechanism if public.settings.mechanism in NOISES else usual
     if name == "gaussian" and usual != name:
         message = f"the {public.budget.rule} composition rule cannot charge Gaussian noise"
         raise Refused(message, hint="Use SET gateway.mechanism = 'laplace', or RESET gateway.mechanism.")

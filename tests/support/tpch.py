@@ -14,7 +14,9 @@ from tests.support.programs import missing
 
 TEXTS = Path(sys.prefix) / "tpch-queries"  # `make test` installs the extension there
 ANSWERED = (1, 2, 4, 5, 6, 7, 8, 9, 11, 12, 13, 14, 15, 16, 17, 19, 21, 22)
-SHAPES = dict(re.findall(r"-- name: (\w+)\n(.*?);", (Path(__file__).parents[1] / "data/shapes.sql").read_text()))
+SHAPES = dict(
+    re.findall(r"-- name: (\w+)\n(.*?);", (Path(__file__).parents[1] / "data/shapes.sql").read_text())
+)
 
 _DUMP = """
 import json, pathlib, duckdb, duckdb_extension_tpch as extension

@@ -216,7 +216,11 @@ class QueryParser(OperandParser):
                 self.expect(")")
                 return inner
         self.expect(")")
-        return inner if isinstance(inner, exp.Values) else exp.Subquery(this=inner)
+        return (
+            inner
+            if isinstance(inner, exp.Values) and not inner.args.get("joins")
+            else exp.Subquery(this=inner)
+        )
 
     def _named_source(self) -> exp.Expr:
         table = self._table_name()

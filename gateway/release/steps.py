@@ -1,13 +1,13 @@
-"""The one place where private data is read: charge, then look, add noise, store, and only then give out."""
+"""Releasing a plan's steps: keys, then limits, then values."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from accountant import Accountant, Receipt, Request, Standing
-from adapters.base import Adapter, Control
+from adapters.base import Control
 from adapters.tree import Column, Relation
 from gateway.core.cells import MAX_CELLS, Axis, Cells
 from gateway.core.ownership import own
@@ -20,7 +20,6 @@ from gateway.mechanisms.stored import pack, rows_from_text, unpack
 from gateway.mechanisms.sums import release_distinct, release_sums
 from gateway.plan.model import Measurement, Price
 from gateway.plan.reuse import Order
-from gateway.policy.schema import Schema
 from gateway.queries.objects import (
     DistinctQuery,
     KeyQuery,
@@ -31,15 +30,9 @@ from gateway.queries.objects import (
     limit_query,
     weight_of,
 )
+from gateway.release.engine import Engine
 
 Q = TypeVar("Q")
-
-
-@dataclass(frozen=True, slots=True)
-class Engine:
-    adapter: Adapter
-    schema: Schema
-    is_snapshot: bool  # whether every analyst's query sees the same rows
 
 
 class Release:
@@ -50,19 +43,16 @@ class Release:
     ) -> None:
         self._order, self._engine, self._accountant, self._control = order, engine, accountant, control
         self._analyst = standing.analyst
-        self.receipt: Receipt | None = None
+        self._receipt: Receipt | None = None
         self.answers: dict[str, bytes] = (
             accountant.stored(standing.account, order.stored) if order.stored else {}
         )
 
-    def check(self, rows: Relation) -> None:
-        """Raise if these rows cannot be read privately. It reads none."""
-        self._engine.adapter.check(own(rows, self._engine.schema).relation)
-
-    def pay(self, request: Request) -> None:
+    def pay(self, request: Request) -> Receipt:
         costs = self._order.costs
         shared = costs if self._engine.is_snapshot else ()
-        self.receipt = self._accountant.charge(self._analyst, costs, request, shareable=shared)
+        self._receipt = self._accountant.charge(self._analyst, costs, request, shareable=shared)
+        return self._receipt
 
     def measure(self, measurement: Measurement, rows: Callable[[], Relation]) -> None:
         """Store an answer for each of its draws. Each stage is stored before the next one uses it."""
@@ -135,10 +125,10 @@ class Release:
         return list(due.values())
 
     def _run(self, tree: Relation) -> list[Any]:
-        if self.receipt is None:
+        if self._receipt is None:
             raise InternalError("private data would be read before it was paid for")
         return self._engine.adapter.run(tree, self._control)
 
     def _settle(self, answers: Mapping[str, bytes]) -> None:
         if answers:
-            self.answers |= self._accountant.settle(cast(Receipt, self.receipt), answers)
+            self.answers |= self._accountant.settle(cast(Receipt, self._receipt), answers)

@@ -1,0 +1,52 @@
+"""Running trees that read nothing private."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
+
+from adapters.base import Control
+from adapters.duckdb.expressions import from_engine
+from adapters.duckdb.relations import render
+from adapters.tree import Column, Project, Relation, Rows
+from adapters.types import Kind, Row
+from gateway.workbench import Workbench
+
+_CONVERTED = (Kind.INTERVAL, Kind.ARRAY)
+
+
+@dataclass(frozen=True, slots=True)
+class PublicEngine:
+    workbench: Workbench
+    control: Control
+
+    def rows(self, tree: Relation) -> list[Row]:
+        if (direct := _picked(tree)) is not None:
+            return direct
+        rows, types = self.workbench.run(render(tree), self.control), [column.type for column in tree.columns]
+        if not types:
+            return [()] * len(rows)
+        if any(type.kind in _CONVERTED for type in types):
+            return [tuple(map(from_engine, row, types)) for row in rows]
+        return rows
+
+    def check(self, tree: Relation) -> None:
+        if _picked(tree) is None:
+            self.workbench.check(render(tree), self.control)
+
+
+def _picked(tree: Relation) -> list[Row] | None:
+    """The rows of a tree that only picks and renames columns of given rows; None for any other tree."""
+    wanted: list[Any] = list(tree.columns)
+    while isinstance(tree, Project):
+        items = dict(tree.items)
+        wanted, tree = [items[column] for column in wanted], tree.input
+        if not all(isinstance(expr, Column) for expr in wanted):
+            return None
+    if not isinstance(tree, Rows):
+        return None
+    places = [tree.outputs.index(column) for column in wanted]
+    if len(places) < 2:
+        return [tuple(row[place] for place in places) for row in tree.data.rows]
+    return list(map(itemgetter(*places), tree.data.rows))
