@@ -1,25 +1,31 @@
-"""`gateway serve`: answer PostgreSQL clients until Ctrl-C or SIGTERM."""
+"""`gateway serve`: answer PostgreSQL clients, and HTTP ones if asked, until Ctrl-C or SIGTERM."""
 
 from __future__ import annotations
 
 import logging
-import signal
 import sys
-import time
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gateway.cli.common import ConfigOption
-from gateway.cli.output import tell
+from gateway.errors import GatewayError, UsageError
+from gateway.logs import LogFormat, log_to_stderr
 
 if TYPE_CHECKING:
     from socket import socket
 
+    from gateway.policy import Policy
+    from gateway.reloading import ReloadingService
+    from gateway.running import FrontEnd, Supervisor
     from gateway.service import Service
+    from gateway.wire.server import Server
     from gateway.wire.tls import Tls
+
+log = logging.getLogger("gateway")
 
 
 def serve(
@@ -31,6 +37,13 @@ def serve(
         int | None,
         typer.Option(min=0, max=65535, help="By default the policy's, or 6543. 0 picks a free one."),
     ] = None,
+    http_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Also serve the web console and the HTTP API here.")
+    ] = None,
+    http_name: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HOST", help="A host name by which HTTP clients come. It may be repeated."),
+    ] = None,
     tls_cert: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The TLS certificate and its chain, in PEM.")
     ] = None,
@@ -40,55 +53,121 @@ def serve(
     allow_plaintext: Annotated[
         bool, typer.Option("--allow-plaintext", help="Listen beyond loopback although there is no TLS.")
     ] = False,
+    log_format: Annotated[LogFormat, typer.Option(help="How to write the log.")] = LogFormat.TEXT,
 ) -> None:
-    """Serve the policy's tables to PostgreSQL clients."""
+    """Serve the policy's tables to PostgreSQL clients. SIGHUP reloads the policy and the data."""
     from gateway.policy import load_policy
+    from gateway.running import Supervisor
     from gateway.wire.listener import listen
     from gateway.wire.tls import load_tls
 
-    policy = load_policy(config)
-    defaults = policy.server
-    tls = load_tls(tls_cert or defaults.tls_cert, tls_key or defaults.tls_key)
-    host, port = host or defaults.host, defaults.port if port is None else port
-    with listen(host, port, beyond_loopback=allow_plaintext or tls is not None) as listener:
-        from gateway.service import Service
+    def tls_of(policy: Policy) -> Tls | None:
+        return load_tls(tls_cert or policy.server.tls_cert, tls_key or policy.server.tls_key)
 
-        with Service(policy) as service:
-            for warning in service.warnings:
+    if http_name and http_port is None:
+        raise UsageError("--http-name has no use without --http-port")
+    supervisor = Supervisor()
+    with supervisor.taking_hangups(), ExitStack() as stack:
+        policy = load_policy(config)
+        tls = tls_of(policy)
+        host, port = host or policy.server.host, policy.server.port if port is None else port
+        beyond_loopback = allow_plaintext or tls is not None
+        listener, http = stack.enter_context(listen(host, port, beyond_loopback=beyond_loopback)), None
+        if http_port is not None:
+            try:
+                http = stack.enter_context(listen(host, http_port, beyond_loopback=beyond_loopback))
+            except GatewayError as error:
+                error.hint = error.hint and error.hint.replace("--port", "--http-port")
+                raise
+        log_to_stderr(log_format)
+        service = stack.enter_context(_opened(policy, log_format))
+        _run(supervisor, service, listener, http, http_name or (), tls_of, lambda: load_policy(config))
+
+
+def run_server(service: Service, listener: socket, *, http: socket | None = None) -> None:
+    """Serve without TLS on sockets from `listen` until a signal comes, and close the service."""
+    from gateway.policy import load_policy
+    from gateway.reloading import ReloadingService
+    from gateway.running import Supervisor
+
+    log_to_stderr(LogFormat.TEXT)
+    path = service.policy.path
+    with ReloadingService(service) as reloading:
+        _run(Supervisor(), reloading, listener, http, (), lambda _: None, lambda: load_policy(path))
+
+
+def _opened(policy: Policy, log_format: LogFormat) -> ReloadingService:
+    from gateway.cli.output import tell
+    from gateway.reloading import ReloadingService
+    from gateway.service import Service
+
+    with ExitStack() as on_failure:
+        service = on_failure.enter_context(Service(policy))
+        for warning in service.warnings:
+            if log_format is LogFormat.JSON:
+                log.warning("%s", warning)
+            else:
                 tell("warning", warning)
-            run_server(service, listener, tls)
+        reloading = ReloadingService(service)
+        on_failure.pop_all()
+    return reloading
 
 
-def run_server(service: Service, listener: socket, tls: Tls | None = None) -> None:
-    """Serve on a socket from `gateway.wire.listener.listen` until a signal comes. For the main thread."""
+def _run(
+    supervisor: Supervisor,
+    service: ReloadingService,
+    listener: socket,
+    http: socket | None,
+    names: Sequence[str],
+    tls_of: Callable[[Policy], Tls | None],
+    read_policy: Callable[[], Policy],
+) -> None:
     from gateway.wire.listener import address_of
-    from gateway.wire.server import SPARE_CONNECTIONS, Server
+    from gateway.wire.server import Server
 
-    _log_to_stderr()
-    _allow_open_files(service.policy.server.max_connections + SPARE_CONNECTIONS + 256)
-    server = Server(service, listener, tls)
-    before = {
-        number: signal.signal(number, lambda *_: server.stop()) for number in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
-        print(f"listening on {address_of(listener)}", flush=True)
-        server.serve()
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    _allow_open_files(service.policy)
+    wire, web = Server(service, listener, tls_of(service.policy)), None
+    if http is not None:
+        from gateway.web.context import Context
+        from gateway.web.server import WebServer
+
+        web = WebServer(Context(service, wire, supervisor), http, tls_of(service.policy), names)
+
+    def reload() -> None:
+        policy = read_policy()
+        tls, web_tls = tls_of(policy), tls_of(policy)  # a context names its protocol, so each has its own
+        _reload(service, wire, policy, tls)
+        if web is not None and web_tls is not None:
+            web.renew(web_tls)
+
+    def ready() -> None:
+        console = "" if web is None else f"web console and HTTP API at {web.url}\n"
+        print(f"listening on {address_of(listener)}\n{console}", end="", flush=True)
+
+    front_ends: list[FrontEnd] = [wire] if web is None else [wire, web]
+    supervisor.run(front_ends, reload, ready)
 
 
-def _log_to_stderr() -> None:
-    formatter = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
-    formatter.converter = time.gmtime
-    handler = logging.StreamHandler()
-    handler.setFormatter(formatter)
-    logger = logging.getLogger("gateway")
-    logger.handlers, logger.propagate = [handler], False
-    logger.setLevel(logging.INFO)
+def _reload(service: ReloadingService, wire: Server, policy: Policy, tls: Tls | None) -> None:
+    from gateway.cli.output import plain
+
+    before = service.policy
+    if (tls is None) != (wire.tls is None):
+        raise UsageError(f"{policy.path} turns TLS {'on' if tls else 'off'}", hint="That takes a restart.")
+    for warning in service.reload(policy):
+        log.warning("%s", plain(warning))
+    wire.tls = tls
+    _allow_open_files(policy)
+    if (policy.server.host, policy.server.port) != (before.server.host, before.server.port):
+        log.warning("the new host and port take effect at the next restart")
+    if policy.data_version == before.data_version:
+        log.info("data_version is unchanged, so questions already asked keep their stored answers")
 
 
-def _allow_open_files(count: int) -> None:
+def _allow_open_files(policy: Policy) -> None:
+    from gateway.wire.server import SPARE_CONNECTIONS
+
+    count = 2 * (policy.server.max_connections + SPARE_CONNECTIONS) + 256  # for both front ends
     if sys.platform != "win32":
         import resource
 

@@ -1,0 +1,78 @@
+"""Tokens and owner accounts, and checking a password that came in the clear. The ledger holds only hashes."""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+import re
+import secrets
+from datetime import datetime
+
+from scramp import ScramException, ScramMechanism
+
+from accountant import Accountant
+from accountant.book import decoding
+from accountant.records import Login
+from gateway.caller import utc_now
+from gateway.users import LONGEST_PASSWORD, ScramVerifier, verifier_for
+
+TOKEN, OWNER = "token", "owner"
+
+_TOKEN = re.compile(r"gw_([0-9a-f]{10})_[0-9a-f]{48}")
+
+
+def token_id(text: str) -> str | None:
+    """The part of a token that is no secret."""
+    return found[1] if (found := _TOKEN.fullmatch(text)) else None
+
+
+def add_token(
+    accountant: Accountant,
+    analyst: str,
+    *,
+    label: str = "",
+    expires: datetime | None = None,
+    reason: str | None = None,
+) -> str:
+    id = secrets.token_hex(5)
+    token = f"gw_{id}_{secrets.token_hex(24)}"
+    accountant.admin.put_login(
+        TOKEN, id, _digest(token), analyst=analyst, label=label, expires=expires, reason=reason
+    )
+    return token
+
+
+def find_token(accountant: Accountant, token: str) -> Login | None:
+    """None unless it is in force. Its analyst may have been disabled."""
+    id = token_id(token)
+    login = None if id is None else accountant.login(TOKEN, id)
+    if login is None or has_expired(login) or not hmac.compare_digest(login.credential, _digest(token)):
+        return None
+    return login
+
+
+def has_expired(login: Login) -> bool:
+    return login.expires is not None and login.expires <= utc_now()
+
+
+def verifier_of(accountant: Accountant, name: str) -> tuple[ScramVerifier, bool]:
+    """An analyst's or an owner's, and whether it is an owner's. No password matches an unknown name's."""
+    verifier, owner = verifier_for(accountant, name), accountant.login(OWNER, name)
+    if owner is None:
+        return verifier, False
+    with decoding("a password verifier"):
+        return ScramVerifier.decode(owner.credential), True
+
+
+def matches(verifier: ScramVerifier, password: str) -> bool:
+    if not 0 < len(password) <= LONGEST_PASSWORD:
+        return False
+    try:
+        _, stored_key, _, _ = ScramMechanism().make_auth_info(password, verifier.iterations, verifier.salt)
+    except (ScramException, UnicodeError):
+        return False
+    return hmac.compare_digest(stored_key, verifier.stored_key)
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()  # 192 random bits need no slow hash

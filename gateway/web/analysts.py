@@ -1,0 +1,154 @@
+"""What an analyst asks for. The name comes from the credentials alone, never from the request."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+
+from accountant import Standing
+from accountant.accountant import HISTORY_LENGTH
+from gateway import pgtypes
+from gateway.cli.answers import answer_csv, answer_json, json_value
+from gateway.cli.output import budget_json, json_text
+from gateway.policy.schema import ColumnSchema, Schema, TableSchema
+from gateway.result import Result
+from gateway.session import Session
+from gateway.statements import visible
+from gateway.web import asking, models
+from gateway.web.auth import Analyst, AuthenticatedRoute
+from gateway.web.context import Context, Shared
+from gateway.web.quotes import quote_of
+
+router = APIRouter(prefix="/v1", route_class=AuthenticatedRoute, tags=["analysts"])
+
+_KINDS = (
+    dict.fromkeys((pgtypes.INT2, pgtypes.INT4, pgtypes.INT8), "number")
+    | dict.fromkeys((pgtypes.FLOAT4, pgtypes.FLOAT8, pgtypes.NUMERIC), "number")
+    | dict.fromkeys((pgtypes.DATE, pgtypes.TIMESTAMP, pgtypes.TIMESTAMPTZ), "time")
+    | dict.fromkeys((pgtypes.TEXT, pgtypes.NAME, pgtypes.VARCHAR, pgtypes.BPCHAR), "text")
+)
+_QUERY_RESPONSES: dict[int | str, dict[str, Any]] = {
+    200: {"content": {"text/csv": {}}},
+    402: {"model": models.Error, "description": "The budget cannot pay for it."},
+}
+
+
+def json_response(value: object) -> Response:
+    return Response(json_text(value), media_type="application/json")
+
+
+@router.post("/query", response_model=models.Answer, responses=_QUERY_RESPONSES)
+async def query(
+    question: models.Question,
+    request: Request,
+    analyst: Analyst,
+    context: Shared,
+    format: Literal["json", "csv"] = "json",
+) -> Response:
+    """Answer a query, and charge the analyst's budget for it."""
+
+    def work(session: Session) -> Response:
+        result = asking.answer(session, question)
+        if format == "csv":
+            download = {"Content-Disposition": 'attachment; filename="answer.csv"'}
+            return Response(answer_csv(result), media_type="text/csv", headers=download)
+        details = {"details": _details(result)} if question.details else {}
+        return json_response(answer_json(result, _standing(context, analyst)) | details)
+
+    return await _in_session(request, context, analyst, work)
+
+
+@router.post("/explain", response_model=models.Quote)
+async def explain(question: models.Question, request: Request, analyst: Analyst, context: Shared) -> Response:
+    """A query's price and expected margins. It is free, and reads no data."""
+
+    def work(session: Session) -> Response:
+        result = asking.explain(session, question)
+        budget = budget_json(_standing(context, analyst))
+        return json_response(quote_of(result, float(session.settings.confidence)) | {"budget": budget})
+
+    return await _in_session(request, context, analyst, work)
+
+
+@router.get("/schema", response_model=models.Schema)
+def schema(analyst: Analyst, context: Shared) -> Response:
+    """The tables that exist for the analyst, with what the policy makes public about their columns."""
+    with context.service.current() as service:
+        tables = visible(service.schema, service.accountant.standing(analyst).tables)
+    return json_response({"tables": [_table(table, tables) for table in tables.values()]})
+
+
+@router.get("/budget", response_model=models.OwnBudget)
+def budget(analyst: Analyst, context: Shared) -> Response:
+    """The budget that pays for the analyst: their own, or their team's."""
+    standing = _standing(context, analyst)
+    more = {"analyst": analyst, "team": standing.team, "delta_total": float(standing.budget.delta)}
+    return json_response(budget_json(standing) | more)
+
+
+@router.get("/history", response_model=models.History)
+def history(
+    analyst: Analyst, context: Shared, limit: Annotated[int, Query(ge=1, le=HISTORY_LENGTH)] = 100
+) -> Response:
+    """The analyst's own latest statements, by whichever way they came."""
+    with context.service.current() as service:
+        items = service.accountant.history(analyst)[::-1][:limit]
+    records = [
+        {
+            "at": f"{item.time.isoformat(timespec='microseconds')}Z",
+            "query": item.sql,
+            "outcome": item.outcome,
+            "share": item.share,
+            "epsilon": item.epsilon,
+            "notices": item.notices,
+            "message": item.message,
+        }
+        for item in items
+    ]
+    return json_response({"history": records})
+
+
+async def _in_session(
+    request: Request, context: Context, analyst: str, work: Callable[[Session], Response]
+) -> Response:
+    session, limit = Session(context.service, analyst), context.service.policy.server.max_connections
+    return await context.workers.run(request, session, limit, lambda: work(session))
+
+
+def _standing(context: Context, analyst: str) -> Standing:
+    return context.service.accountant.standing(analyst)
+
+
+def _details(result: Result) -> dict[str, object]:
+    return {
+        "types": [_KINDS.get(column.oid, "other") for column in result.columns],
+        "notices": [{"message": n.message, "hint": n.hint, "warning": n.warning} for n in result.notices],
+    }
+
+
+def _table(table: TableSchema, tables: Schema) -> dict[str, object]:
+    identifiers = {table.unit, table.via.column if table.via else None}
+    identifiers |= {via.key for other in tables.values() if (via := other.via) and via.table == table.name}
+    return {
+        "name": table.name,
+        "description": table.description,
+        "public": table.public,
+        "entity": table.entity,
+        "max_rows": table.max_rows,
+        "columns": [_column(column, column.name in identifiers) for column in table.columns],
+    }
+
+
+def _column(column: ColumnSchema, identifier: bool) -> dict[str, object]:
+    oid = pgtypes.oid_of(column.type)
+    return {
+        "name": column.name,
+        "type": str(column.type),
+        "description": column.description,
+        "identifier": identifier,
+        "min": json_value(column.low, oid),
+        "max": json_value(column.high, oid),
+        "values": None if column.values is None else [json_value(value, oid) for value in column.values],
+    }

@@ -1,0 +1,111 @@
+"""A request's question, put to a session."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from adapters.types import Value
+from gateway import pgtypes
+from gateway.errors import GatewayError, InvalidSql, Refused
+from gateway.result import Result
+from gateway.session import Prepared, Session
+from gateway.sql.split import Piece, split
+from gateway.sql.utility import commands, parse_command
+from gateway.statements import DataQuery
+from gateway.web.models import Question
+from gateway.wire.values import from_text
+
+_EXPLAIN = "EXPLAIN "
+_NOT_TEXT = re.compile("[\x00\ud800-\udfff]")  # JSON can carry these, and PostgreSQL's protocol cannot
+
+
+def answer(session: Session, question: Question) -> Result:
+    piece = _last_statement(session, question)
+    with _placed(piece.offset):
+        prepared = session.prepare(piece.text)
+        if isinstance(prepared.command, commands.Copy):
+            raise Refused("COPY is not supported over HTTP", hint="Send the query with ?format=csv.")
+        if session.columns(prepared) is None:
+            raise Refused(
+                "this statement gives no rows, and each request has a session of its own",
+                hint="Send a SELECT. SET statements may come before it, in the same request.",
+            )
+        return _execute(session, prepared, question)
+
+
+def explain(session: Session, question: Question) -> Result | None:
+    """The rows of EXPLAIN; None for a statement that can never cost anything. It is free."""
+    piece = _last_statement(session, question)
+    with _placed(piece.offset):
+        prepared = session.prepare(piece.text)
+        body = prepared.query.body if prepared.query else None
+        if (
+            not isinstance(prepared.command, commands.Query)
+            or not isinstance(body, DataQuery)
+            or body.explain
+        ):
+            return None
+    with _placed(piece.offset - len(_EXPLAIN)):
+        return _execute(session, session.prepare(_EXPLAIN + piece.text), question)
+
+
+def _last_statement(session: Session, question: Question) -> Piece:
+    """Apply the settings, and run the SET statements before it."""
+    if question.epsilon is not None and question.margin is not None:
+        raise InvalidSql("epsilon and margin each set the price; give only one", sqlstate="22023")
+    for name in ("epsilon", "margin", "confidence", "mechanism", "strict"):
+        if (value := getattr(question, name)) is not None:
+            # To SET, an empty text means the default. Here it is more likely a mistake.
+            session.settings = session.settings.with_value(name, _checked(str(value)).strip() or "?")
+    pieces = split(_checked(question.sql))
+    if not pieces:
+        raise InvalidSql("the query is empty", hint="Try: SELECT * FROM gateway.budget")
+    for piece in pieces[:-1]:
+        if not isinstance(parse_command(piece), commands.Set):
+            raise Refused(
+                "a request takes one statement, after any number of SET statements",
+                hint="Send them one at a time.",
+                position=piece.offset + 1,
+            )
+        with _placed(piece.offset):
+            session.execute(session.prepare(piece.text))
+    return pieces[-1]
+
+
+def _execute(session: Session, prepared: Prepared, question: Question) -> Result:
+    oids, given = prepared.parameter_oids, question.parameters
+    if len(given) != len(oids):
+        message = f"the statement takes {len(oids)} parameters, but got {len(given)}"
+        raise InvalidSql(message, hint='Give them as "parameters": [...].', sqlstate="42P02")
+    reply = session.execute(prepared, list(map(_parameter, given, oids)))
+    return reply.result or Result((), (), reply.notices)
+
+
+def _parameter(value: Any, oid: int) -> Value:
+    if isinstance(value, list) and oid in pgtypes.ELEMENT_OF:
+        return tuple(_parameter(item, pgtypes.ELEMENT_OF[oid]) for item in value)
+    if isinstance(value, list | dict):
+        raise InvalidSql(f"a parameter of type {pgtypes.type_of(oid)} must be one value", sqlstate="22P02")
+    if value is None:
+        return None
+    return from_text(str(value).lower() if isinstance(value, bool) else _checked(str(value)), oid)
+
+
+def _checked(text: str) -> str:
+    if found := _NOT_TEXT.search(text):
+        raise InvalidSql(f"U+{ord(found[0]):04X} cannot be part of a text", sqlstate="22021")
+    return text
+
+
+@contextmanager
+def _placed(offset: int) -> Iterator[None]:
+    """Make an error's position count from the start of what the client sent."""
+    try:
+        yield
+    except GatewayError as error:
+        if error.position is not None:
+            error.position = max(1, error.position + offset)
+        raise

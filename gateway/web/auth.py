@@ -1,0 +1,132 @@
+"""Who sent a request: by password, by token, or by a sign-in to the console."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from base64 import b64decode
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.routing import APIRoute
+
+from gateway import logins
+from gateway.logs import fields
+from gateway.users import ScramVerifier
+from gateway.web import sign_ins
+from gateway.web.context import Context, context_of
+from gateway.web.problems import Problem
+from gateway.wire.throttle import FIRST_DELAY
+
+log = logging.getLogger("gateway.web")
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    name: str
+    is_owner: bool
+    verifier: ScramVerifier | None = None  # if the request held the password itself
+    token: str | None = None  # its id
+
+
+class AuthenticatedRoute(APIRoute):
+    """Authenticates first. A dependency would run only after FastAPI had read a stranger's body."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handler = super().get_route_handler()
+
+        async def authenticated(request: Request) -> Response:
+            request.state.identity = await _authenticate(request, await context_of(request))
+            media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+            if self.body_field is not None and media_type != "application/json":
+                raise Problem(415, "the body must be JSON", hint="Send Content-Type: application/json.")
+            return await handler(request)
+
+        return authenticated
+
+
+def credentials_of(request: Request) -> tuple[str, str]:
+    scheme, _, rest = request.headers.get("authorization", "").partition(" ")
+    return scheme.lower(), rest.strip()
+
+
+async def _authenticate(request: Request, context: Context) -> Identity:
+    scheme, secret = credentials_of(request)
+    if scheme == "basic":
+        return await _by_password(context, request.client.host if request.client else "", secret)
+    if scheme != "bearer":
+        hint = "Send a name and a password by basic authentication, or `Authorization: Bearer TOKEN`."
+        raise Problem(401, "authentication is needed", hint=hint, sqlstate="28000")
+    check = _by_sign_in if secret.startswith(sign_ins.PREFIX) else _by_token
+    return await run_in_threadpool(check, context, secret)
+
+
+async def _by_password(context: Context, address: str, encoded: str) -> Identity:
+    try:
+        pair = b64decode(encoded, validate=True)
+    except ValueError:
+        raise Problem(401, "the Authorization header is not base64", sqlstate="28000") from None
+    try:
+        name, _, password = pair.decode().partition(":")
+    except UnicodeError:  # what Python's requests sends
+        name, _, password = pair.decode("latin-1").partition(":")
+
+    throttle, key, now = context.wire.throttle, (address, name[:100]), time.monotonic()
+    turn = throttle.turn(key, now, now + context.service.policy.server.login_seconds)
+    if turn is None:
+        raise Problem(429, "too many failed log-ins", hint="Wait a minute and try again.", sqlstate="28000")
+    await asyncio.sleep(turn - now)
+    verifier, is_owner = await run_in_threadpool(logins.verifier_of, context.service.accountant, name)
+    if not await run_in_threadpool(logins.matches, verifier, password):
+        throttle.failed(key, time.monotonic())
+        log.warning("failed log-in", extra=fields(user=name[:63], address=address))
+        await asyncio.sleep(FIRST_DELAY)
+        hint = "Check them, or ask the owner of the data for new ones."
+        raise Problem(401, "the name or the password is wrong", hint=hint, sqlstate="28P01")
+    throttle.succeeded(key)
+    return Identity(name, is_owner, verifier)
+
+
+def _by_token(context: Context, token: str) -> Identity:
+    accountant = context.service.accountant
+    login = logins.find_token(accountant, token)
+    if login is None or accountant.credential(login.analyst) is None:
+        hint = "The owner of the data makes one with `gateway token add`."
+        raise Problem(401, "the token is wrong, expired or revoked", hint=hint, sqlstate="28000")
+    return Identity(login.analyst, False, token=login.id)
+
+
+def _by_sign_in(context: Context, key: str) -> Identity:
+    if found := context.sign_ins.find(key, context.service.policy.server.idle_seconds):
+        verifier, is_owner = logins.verifier_of(context.service.accountant, found.name)
+        if verifier == found.verifier:
+            return Identity(found.name, is_owner)
+        context.sign_ins.end(key)
+    raise Problem(401, "you have been signed out", hint="Sign in again.", sqlstate="28000")
+
+
+async def _identity(request: Request) -> Identity:
+    identity: Identity = request.state.identity
+    return identity
+
+
+Anyone = Annotated[Identity, Depends(_identity)]
+
+
+async def _analyst(identity: Anyone) -> str:
+    if identity.is_owner:
+        hint = "Use an analyst's account, from `gateway user add`."
+        raise Problem(403, "an owner's account has no budget, and cannot query", hint=hint, sqlstate="42501")
+    return identity.name
+
+
+async def require_owner(identity: Anyone) -> None:
+    if not identity.is_owner:
+        raise Problem(403, "only an owner's account may read this", sqlstate="42501")
+
+
+Analyst = Annotated[str, Depends(_analyst)]

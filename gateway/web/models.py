@@ -1,0 +1,132 @@
+"""The API's bodies. They check requests, and describe responses in OpenAPI."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr
+
+Setting = StrictInt | StrictFloat | StrictStr | None
+
+
+class Question(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", json_schema_extra={"examples": [{"sql": "SELECT count(*) FROM people"}]}
+    )
+
+    sql: StrictStr = Field(description="One statement, after any number of SET statements.")
+    parameters: list[Any] = Field([], description="The values of $1, $2 and so on.")
+    epsilon: Setting = Field(None, description="The price: this query's own ε.")
+    margin: Setting = Field(None, description="Pay the least that keeps counts and sums within this.")
+    confidence: Setting = Field(None, description="The level of every margin; 0.95 by default.")
+    mechanism: StrictStr | None = Field(None, description="As for SET gateway.mechanism.")
+    strict: StrictBool | None = Field(None, description="Refuse what needs a notice to be read rightly.")
+    details: StrictBool = Field(False, description="Add `details` to a query's answer.")
+
+
+class Budget(BaseModel):
+    epsilon_total: float
+    epsilon_spent: float
+    share_spent: float = Field(description="From 0 to 1. Shares add up, which ε does not.")
+    queries_left: int = Field(description="At the default price.")
+
+
+class OwnBudget(Budget):
+    analyst: str
+    team: str | None
+    delta_total: float
+
+
+class Notice(BaseModel):
+    message: str
+    hint: str | None
+    warning: bool
+
+
+class Details(BaseModel):
+    types: list[str] = Field(description="For each column: number, time, text or other.")
+    notices: list[Notice]
+
+
+class Answer(BaseModel):
+    columns: list[str]
+    rows: list[list[Any]]
+    margins: list[list[float | Literal["Infinity"] | None]] = Field(
+        description="Shaped like `rows`: the half-width of each noisy value's interval."
+    )
+    confidence: float
+    replayed: bool = Field(description="Stored answers served it, for free.")
+    notices: list[str]
+    budget: Budget
+    details: Details | None = None
+
+
+class ExpectedMargin(BaseModel):
+    of: str
+    margin: str = Field(description="Such as ±30, or in words where it depends on the data.")
+
+
+class Quote(BaseModel):
+    share: float = Field(description="Of the analyst's budget; 0 if it is free.")
+    epsilon: float = Field(description="Of this query on its own.")
+    affordable: bool = Field(description="By the analyst's own budget. The overall cap may still deny it.")
+    stored: bool = Field(description="Stored answers serve it.")
+    margins: list[ExpectedMargin]
+    confidence: float
+    notes: list[str]
+    plan: list[str] = Field(description="The lines of EXPLAIN.")
+    budget: Budget
+
+
+class Column(BaseModel):
+    name: str
+    type: str
+    description: str | None
+    identifier: bool = Field(description="It serves for joins and counts, and never as output.")
+    min: Any
+    max: Any
+    values: list[Any] | None
+
+
+class Table(BaseModel):
+    name: str
+    description: str | None
+    public: bool
+    entity: str | None = Field(description="Who is protected.")
+    max_rows: int | None
+    columns: list[Column]
+
+
+class Schema(BaseModel):
+    tables: list[Table]
+
+
+class PastQuery(BaseModel):
+    at: str
+    query: str
+    outcome: str
+    share: float
+    epsilon: float
+    notices: list[str]
+    message: str
+
+
+class History(BaseModel):
+    history: list[PastQuery] = Field(description="Newest first.")
+
+
+class SignedIn(BaseModel):
+    name: str
+    role: Literal["analyst", "owner"]
+    key: str | None = Field(None, description="A bearer token for this sign-in.")
+
+
+class ErrorFields(BaseModel):
+    message: str
+    hint: str | None
+    sqlstate: str
+    position: int | None = Field(description="In the SQL, in characters, counted from 1.")
+
+
+class Error(BaseModel):
+    error: ErrorFields

@@ -1,0 +1,61 @@
+// Requests to the gateway. The key is in this tab's storage: a cookie would also go to the host's other ports.
+
+const KEY = "gateway.key";
+
+export class Failure extends Error {
+  constructor(status, fields) {
+    super(fields.message);
+    Object.assign(this, { status, hint: fields.hint, sqlstate: fields.sqlstate, position: fields.position });
+  }
+}
+
+export const hasKey = () => sessionStorage.getItem(KEY) !== null;
+
+export async function signIn(name, password) {
+  const bytes = new TextEncoder().encode(`${name}:${password}`);
+  const who = await send("POST", "session", `Basic ${btoa(String.fromCharCode(...bytes))}`);
+  sessionStorage.setItem(KEY, who.key);
+  return who;
+}
+
+export async function signOut() {
+  await send("DELETE", "session", bearer()).catch(() => {});
+  sessionStorage.clear();
+}
+
+export const get = (path) => signedIn("GET", path);
+export const post = (path, body, signal) => signedIn("POST", path, body, signal);
+
+const bearer = () => `Bearer ${sessionStorage.getItem(KEY)}`;
+
+async function signedIn(method, path, body, signal) {
+  try {
+    return await send(method, path, bearer(), body, signal);
+  } catch (failure) {
+    if (failure.status === 401) {
+      sessionStorage.removeItem(KEY);
+      dispatchEvent(new Event("signed-out"));
+    }
+    throw failure;
+  }
+}
+
+async function send(method, path, authorization, body, signal) {
+  const headers = { Authorization: authorization, "Content-Type": "application/json", "X-Requested-With": "console" };
+  let response, parsed;
+  try {
+    response = await fetch(`v1/${path}`, { method, headers, signal, body: body && JSON.stringify(body) });
+    parsed = JSON.parse((await response.text()) || "null", keepingDigits);
+  } catch (error) {
+    if (error.name === "AbortError") throw error;
+    parsed = { error: { message: "the gateway cannot be reached", hint: "Check that it is running, and try again." } };
+  }
+  if (response?.ok && !parsed?.error) return parsed;
+  throw new Failure(response?.status ?? 0, parsed?.error ?? { message: `the server answered ${response.status}` });
+}
+
+// A double would change the last digits of a long integer.
+function keepingDigits(name, value, context) {
+  const long = typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source);
+  return long ? BigInt(context.source) : value;
+}

@@ -1,0 +1,31 @@
+// The analyst's budget gauge.
+
+import { get } from "./api.js";
+import { badge, byId, el, fill, meter } from "./dom.js";
+import { counted, figure, percent } from "./format.js";
+
+let budget = null;
+let pending = 0;
+
+export async function loadBudget() {
+  showBudget(await get("budget"), pending);
+}
+
+/** `price` is the share that the query in the editor would take. */
+export function showBudget(figures, price = 0) {
+  if (!budget && !figures) return;
+  budget = { ...budget, ...figures };
+  pending = price;
+  fill(
+    byId("budget"),
+    el("div", { class: "split" }, el("h2", {}, "Privacy budget"), budget.team && badge(`team ${budget.team}`)),
+    el("p", { class: "figure" }, percent(1 - budget.share_spent), el("small", {}, " left")),
+    meter("Share of the budget spent", budget.share_spent, pending),
+    el(
+      "p",
+      { class: "split muted small" },
+      el("span", {}, `${counted(budget.queries_left, "query", "queries")} left`),
+      el("span", {}, `ε ${figure(budget.epsilon_spent)} of ${figure(budget.epsilon_total)} spent`),
+    ),
+  );
+}

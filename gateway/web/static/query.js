@@ -1,0 +1,182 @@
+// The editor. Nothing is paid for until its price has been on the screen.
+
+import { answerCard } from "./answer.js";
+import { get, post } from "./api.js";
+import { loadBudget, showBudget } from "./budget.js";
+import { announce, byId, el, fill, note } from "./dom.js";
+import { counted, figure, percent, plain, sentence } from "./format.js";
+import { showIdeas, showTables } from "./schema.js";
+import { coloured } from "./sql.js";
+
+const editor = byId("sql");
+let draftKey;
+let quote = null; // for exactly what the form now holds
+let working = null; // the request under way
+
+export async function startQuery(name) {
+  draftKey = `gateway.draft.${name}`;
+  editor.value = sessionStorage.getItem(draftKey) ?? "";
+  if (/Mac|iP/.test(navigator.platform)) fill(byId("shortcut"), "⌘ ↵");
+  editor.oninput = byId("amount").oninput = changed;
+  byId("pricing").onchange = () => {
+    const kind = byId("pricing").value;
+    Object.assign(byId("amount"), { hidden: !kind, value: { margin: "50", epsilon: "0.1" }[kind] ?? "" });
+    changed();
+  };
+  byId("confidence").onchange = changed;
+  byId("cancel").onclick = () => working?.abort();
+  // A double click or a held key would pay before the price could be read.
+  byId("go").onclick = (event) => event.detail > 1 && event.preventDefault();
+  byId("ask").onkeydown = (event) => {
+    const shortcut = event.key === "Enter" && (event.ctrlKey || event.metaKey);
+    if (shortcut || (event.key === "Enter" && event.repeat && event.target !== editor)) event.preventDefault();
+    if (shortcut && !event.repeat) proceed();
+    if (event.key === "Escape") working?.abort();
+  };
+  byId("ask").onsubmit = (event) => {
+    event.preventDefault();
+    proceed();
+  };
+  changed();
+  await refreshQuery();
+}
+
+/** The owner may have reloaded the policy, and other tools spend from the same budget. */
+let shownTables = "";
+export async function refreshQuery() {
+  try {
+    const [{ tables }] = await Promise.all([get("schema"), loadBudget()]);
+    const text = JSON.stringify(tables, (_, value) => (typeof value === "bigint" ? `${value}` : value));
+    if (text === shownTables) return;
+    shownTables = text;
+    showTables(tables, insert);
+    showIdeas(tables, open);
+  } catch (failure) {
+    showFailure(failure);
+  }
+}
+
+/** Put a statement in the editor, and show its price. */
+export function open(sql) {
+  location.hash = "query";
+  editor.value = sql;
+  editor.focus();
+  changed();
+  proceed();
+}
+
+function insert(text) {
+  location.hash = "query";
+  const before = editor.value.slice(0, editor.selectionStart);
+  editor.setRangeText(/[^\s(.]$/.test(before) ? ` ${text}` : text, editor.selectionStart, editor.selectionEnd, "end");
+  editor.focus();
+  changed();
+}
+
+function changed() {
+  if (working && !working.pays) working.abort();
+  try {
+    sessionStorage.setItem(draftKey, editor.value);
+  } catch {
+    // Too long to keep.
+  }
+  paint();
+  fill(byId("problem"));
+  byId("result").classList.add("stale");
+  showQuote(null);
+}
+
+const paint = (wrong) => fill(byId("coloured"), coloured(editor.value, wrong), "\n");
+
+function question() {
+  const kind = byId("pricing").value;
+  return { sql: editor.value, confidence: byId("confidence").value, ...(kind && { [kind]: byId("amount").value }) };
+}
+
+async function proceed() {
+  if (working && !working.signal.aborted) return;
+  const asked = question();
+  const mine = (working = new AbortController());
+  const current = () => JSON.stringify(asked) === JSON.stringify(question());
+  fill(byId("problem"));
+  paint();
+  try {
+    if (!quote?.affordable) {
+      showButton("Checking…");
+      const found = await post("explain", asked, mine.signal);
+      showQuote(found);
+      if (found.share > 0) return;
+    }
+    mine.pays = true;
+    showButton("Running…");
+    const answer = await post("query", { ...asked, details: true }, mine.signal);
+    showQuote(null);
+    showBudget(answer.budget);
+    fill(byId("result"), answerCard(answer)).classList.toggle("stale", !current());
+    byId("ideas").hidden = true;
+    announce(`Answered with ${counted(answer.rows.length, "row")}. ${percent(1 - answer.budget.share_spent)} of the budget is left.`);
+  } catch (failure) {
+    if (failure.name === "AbortError" && !mine.pays) return;
+    showQuote(null);
+    showFailure(failure, current());
+    if (mine.pays) loadBudget().catch(() => {});
+  } finally {
+    if (working === mine) {
+      working = null;
+      showButton();
+    }
+  }
+}
+
+function showButton(activity) {
+  if (working && !activity) return;
+  const go = fill(byId("go"), activity ?? (quote?.affordable ? `Run for ${percent(quote.share)}` : "Check price"));
+  go.setAttribute("aria-disabled", Boolean(activity));
+  if (document.activeElement === byId("cancel")) go.focus();
+  byId("cancel").hidden = !working?.pays;
+}
+
+function showQuote(found) {
+  quote = found;
+  showBudget(found?.budget, found?.share);
+  showButton();
+  fill(byId("quote"), found?.share > 0 && quotePanel(found));
+}
+
+function quotePanel({ share, epsilon, affordable, margins, confidence, notes, plan, budget }) {
+  const item = (term, strong, rest) => el("div", {}, el("dt", {}, term), el("dd", {}, strong && el("b", {}, strong), rest));
+  const expected = margins.map(({ of, margin }) => {
+    const [, strong, rest] = margin.match(/^(±\S+(?: to ±\S+?)?(?=, |$))?([^]*)$/);
+    return item([`${percent(confidence)} margin of `, el("code", {}, plain(of))], strong, rest);
+  });
+  return el(
+    "div",
+    { class: "quote" },
+    el("dl", {}, item("Price", percent(share), ` of your budget (ε = ${figure(epsilon)})`), expected),
+    !affordable &&
+      note(
+        "bad",
+        "Your budget cannot pay for this",
+        `You have ${percent(1 - budget.share_spent)} left. Spend less on it, or ask the owner of the data for more. `,
+        "Questions that you have already asked stay free.",
+      ),
+    notes.map((text) => el("p", { class: "small" }, sentence(text))),
+    el("details", {}, el("summary", {}, "How it will be answered"), el("pre", {}, plain(plan.join("\n")))),
+  );
+}
+
+function showFailure(failure, pointing = false) {
+  if (failure.name === "AbortError") {
+    const lines = ["If it had been charged, it stays paid for: running it again costs nothing more."];
+    return fill(byId("problem"), note("warn", "Cancelled", lines));
+  }
+  const refused = failure.status >= 400 && failure.status < 500;
+  const title = failure.sqlstate === "53400" ? "Denied: not enough budget" : refused ? "Refused, at no cost" : "Failed";
+  const before = pointing && failure.position ? [...editor.value].slice(0, failure.position - 1).join("") : null;
+  const place = before !== null && ` (line ${before.split("\n").length})`;
+  const hint = failure.hint && el("span", { class: "muted" }, plain(failure.hint));
+  fill(byId("problem"), note("bad", title, sentence(failure.message) + (place || ""), hint));
+  if (before === null) return;
+  paint(before.length);
+  editor.setSelectionRange(before.length, before.length);
+}

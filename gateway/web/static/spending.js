@@ -1,0 +1,100 @@
+// The owner's view of every budget.
+
+import { get } from "./api.js";
+import { MOST_SERIES, colour, legend, levels, picture, scale } from "./axes.js";
+import { badge, el, fill, meter, note, svg } from "./dom.js";
+import { counted, figure, percent, plain, whole } from "./format.js";
+
+export async function showSpending(page) {
+  if (!page.children.length) fill(page, el("p", { class: "empty" }, "Reading the log…"));
+  const report = await get("owner/spending");
+  const { overall, outcomes } = report;
+  const tile = (title, value, unit, ...rest) =>
+    el("section", { class: "card tile" }, el("h2", {}, title), el("p", { class: "figure" }, value, el("small", {}, unit)), rest);
+  const small = (text) => el("p", { class: "muted small" }, text);
+  const card = (title, content) => el("section", { class: "card" }, el("div", { class: "card-head" }, el("h2", {}, title)), content);
+  const others = ["replayed", "refused", "denied"].map((outcome) => `${whole(outcomes[outcome] ?? 0)} ${outcome}`);
+  fill(
+    page,
+    el("div", { class: "split" }, el("h1", {}, "Spending"), el("button", { onclick: () => dispatchEvent(new Event("hashchange")) }, "Refresh")),
+    report.problem && note("bad", "The ledger does not verify", plain(report.problem)),
+    report.caveats.map((caveat) => note("warn", "About the guarantee", plain(caveat))),
+    el(
+      "div",
+      { class: "tiles" },
+      tile("The overall cap", percent(overall.share_spent), " spent", meter("Share of the cap spent", overall.share_spent)),
+      tile(
+        "Privacy loss so far",
+        `ε = ${figure(overall.epsilon_spent)}`,
+        ` of ${figure(overall.epsilon_total)}`,
+        small(`At δ = ${overall.delta_total.toExponential()}, by the ${report.rule} rule`),
+      ),
+      tile("Paid queries", whole(overall.paid_queries), "", small(others.join(", "))),
+      tile("The ledger", report.problem ? "Broken" : "Verified", "", report.head && small(["Head ", el("code", {}, report.head.slice(0, 16))])),
+    ),
+    card("Share of each budget spent, over time", overTime(report)),
+    card("Analysts", analysts(report.analysts)),
+  );
+}
+
+const utc = (time) => Date.parse(/Z$|[+-]\d\d:\d\d$/.test(time) ? time : `${time}Z`);
+
+function overTime(report) {
+  const spenders = Object.entries(report.share_over_time)
+    .filter(([, steps]) => steps.length)
+    .map(([id, steps]) => ({ id, steps, last: steps.at(-1)[1] }))
+    .sort((a, b) => (b.id === "overall") - (a.id === "overall") || b.last - a.last);
+  if (!spenders.length) return el("p", { class: "empty" }, "Nothing has been spent yet.");
+  const drawn = spenders.slice(0, MOST_SERIES);
+  const names = drawn.map(({ id }) => (id === "overall" ? "The overall cap" : id.replace(/^analyst:/, "").replace(":", " ")));
+  const [start, end] = [utc(report.start), utc(report.end)];
+  const day = { month: "short", day: "numeric" };
+  const style = end - start > 4 * 864e5 ? day : end - start > 6e5 ? { ...day, hour: "numeric", minute: "2-digit" } : { timeStyle: "medium" };
+
+  const draw = (width) => {
+    const height = 280;
+    const box = { top: 8, right: width - 4, bottom: height - 26 };
+    const { y, left, nodes } = levels(0, Math.max(...drawn.map(({ last }) => last)), box, percent);
+    const x = scale(start, end, left, box.right - 12);
+    const paths = drawn.map(({ steps }, at) => {
+      const d = `M${left} ${y(0)}${steps.map(([time, share]) => `H${x(utc(time))}V${y(share)}`).join("")}H${box.right}`;
+      return svg("path", { class: "line", style: colour(at), d }, svg("title", {}, names[at]));
+    });
+    const times = (width > 640 ? [0, 0.25, 0.5, 0.75, 1] : [0, 1]).map((part) => {
+      const time = start + part * (end - start);
+      const anchor = { 0: "start", 1: "end" }[part] ?? "middle";
+      return svg("text", { x: x(time), y: height - 6, "text-anchor": anchor }, new Date(time).toLocaleString(undefined, style));
+    });
+    return { height, nodes: [nodes, times, paths.reverse()] };
+  };
+  const rest = spenders.length - drawn.length;
+  return el(
+    "figure",
+    { class: "chart" },
+    legend(names),
+    picture("Spending over time. The table of analysts has today's values.", draw),
+    rest > 0 && el("figcaption", {}, `Not drawn: ${counted(rest, "budget")} with less spent.`),
+  );
+}
+
+function analysts(figures) {
+  const number = (text, tag = "td") => el(tag, { class: "number" }, text);
+  const rows = Object.entries(figures).map(([name, own]) =>
+    el(
+      "tr",
+      {},
+      el("td", {}, el("strong", {}, name), " ", own.team && badge(`team ${own.team}`), !own.enabled && badge("disabled", "warn")),
+      el("td", {}, meter(`Share spent by ${name}`, own.share_spent)),
+      number(percent(own.share_spent)),
+      number(`${figure(own.epsilon_spent)} of ${figure(own.epsilon_total)}`),
+      number(whole(own.paid_queries)),
+      number(whole(own.queries_left)),
+    ),
+  );
+  const head = [["Analyst", "Budget"].map((text) => el("th", {}, text)), ["Spent", "ε", "Paid queries", "Queries left"].map((text) => number(text, "th"))];
+  return el(
+    "div",
+    { class: "scroller", tabindex: 0, role: "region", "aria-label": "Budgets" },
+    el("table", {}, el("thead", {}, el("tr", {}, head)), el("tbody", {}, rows)),
+  );
+}
