@@ -21,6 +21,22 @@ class EngineError(Exception):
     """The engine failed on a tree. The message may quote data, so only the owner's log gets it."""
 
 
+class SourceUnavailable(EngineError):
+    """The engine cannot be reached, or went away."""
+
+
+class SourceChanged(EngineError):
+    """A live table is no longer what the gateway found at start-up."""
+
+
+class Unsupported(EngineError):
+    """This engine cannot make an operation total. The message comes from the tree alone, so analysts get it."""
+
+    def __init__(self, what: str, engine: str, hint: str | None = None) -> None:
+        super().__init__(f"{what} is not supported on private data in {engine}")
+        self.hint = hint
+
+
 class Interrupted(Exception):
     def __init__(self, *, timed_out: bool) -> None:
         super().__init__("timed out" if timed_out else "cancelled")
@@ -62,17 +78,21 @@ class Control:
                 self._stops.remove(stop)
 
 
-class Adapter(Protocol):
-    """An engine with the policy's tables in it. Every method may be called from any thread."""
-
-    def column_types(self, table: str) -> dict[str, Type]:
-        """The columns that a `Scan` may name. They depend on no row of a private table."""
+class Reader(Protocol):
+    """Runs trees on the policy's tables."""
 
     def check(self, tree: Relation) -> None:
         """Raise `EngineError` if the tree cannot run here, without reading any row."""
 
     def run(self, tree: Relation, control: Control) -> list[Row]:
         """The tree's rows. No value in the data can make this raise."""
+
+
+class Adapter(Reader, Protocol):
+    """An engine with the policy's tables in it. Every method may be called from any thread."""
+
+    def column_types(self, table: str) -> dict[str, Type]:
+        """The columns that a `Scan` may name. They depend on no row of a private table."""
 
     def export(self, table: str, path: Path) -> None:
         """Write a public table to a Parquet file."""

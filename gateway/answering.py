@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from fractions import Fraction
 from functools import partial
 from operator import itemgetter
@@ -16,6 +17,7 @@ from adapters.types import Row
 from adapters.walk import rewrite
 from gateway.estimates import notices
 from gateway.estimates.tables import Tabulated, measured, tabulate
+from gateway.freshness import age_notice, oldest
 from gateway.plan.explain import explain
 from gateway.plan.model import Plan, Table
 from gateway.plan.reuse import order_for
@@ -55,12 +57,14 @@ class Answer:
 
     result: Result
     margins: str | None  # None if it needed no noise
+    read_at: datetime | None = None  # when its oldest part was read from a live source
 
     def told(self, standing: Standing, share: Fraction, *, replayed: bool) -> Result:
         if self.margins is None:
             return self.result
         spent = notices.spending(self.margins, share, standing, replayed=replayed)
-        return replace(self.result, notices=(*self.result.notices, *spent), replayed=replayed)
+        age = [age_notice(self.read_at)] if self.read_at else []
+        return replace(self.result, notices=(*self.result.notices, *age, *spent), replayed=replayed)
 
 
 class Answering(ABC):
@@ -73,6 +77,7 @@ class Answering(ABC):
         self.receipts: list[Receipt] = []
         self.notices: list[Notice] = [*asking.plan.notices]
         self.reuses = False  # whether something bought earlier serves
+        self.read_at = asking.engine.read_at
 
     @abstractmethod
     def explain(self) -> Iterable[str]: ...
@@ -108,9 +113,8 @@ class Answering(ABC):
         margins = _margins(found, plan)
         values = found if margins is None else [row[: len(columns)] for row in found]
         result = Result(columns, values, tuple(dict.fromkeys(self.notices)), margins, float(confidence))
-        return Answer(
-            result, notices.margins_text(plan.tables, released, confidence) if plan.prices else None
-        )
+        text = notices.margins_text(plan.tables, released, confidence) if plan.prices else None
+        return Answer(result, text, self.read_at)
 
 
 class IndependentNoise(Answering):
@@ -138,6 +142,7 @@ class IndependentNoise(Answering):
         for measurement in table.measurements:
             self._release.measure(measurement, partial(filled, measurement.rows, earlier))
         plan, answers = self.asking.plan, self._release.answers
+        self.read_at = self.read_at and oldest(answers.values())
         found = {one: measured(one, plan, self._order, answers) for one in table.measurements}
         return tabulate(table, found, float(1 - self.asking.settings.confidence))
 

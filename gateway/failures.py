@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 
 from accountant import AnalystDisabled, BudgetExhausted, LedgerError, UnknownAnalyst
-from adapters.base import EngineError, Interrupted
+from adapters.base import EngineError, Interrupted, SourceChanged, SourceUnavailable, Unsupported
 from gateway.errors import AccessRevoked, Cancelled, Denied, GatewayError, InternalError, Refused, TooComplex
 
 log = logging.getLogger("gateway")
@@ -27,6 +27,17 @@ def for_analyst(error: Exception, *, charged: bool = False) -> GatewayError:
         case Interrupted():
             reason = "statement timeout" if error.timed_out else "user request"
             return Cancelled(f"canceling statement due to {reason}", hint=retry)
+        case Unsupported():
+            return Refused(str(error), hint=error.hint)
+        case SourceUnavailable():
+            log.error("%s", error)
+            return GatewayError(
+                "the database with the data cannot be reached", hint=retry or "Try again later."
+            )
+        case SourceChanged():
+            log.error("the source has changed: %s", error)
+            hint = "Its owner must check the policy and restart the gateway, whose log has the reason."
+            return GatewayError("the database's tables no longer match the policy", hint=hint)
         case EngineError() if not charged:
             log.warning("the engine rejected a statement: %s", error)
             return Refused("the database cannot run this statement", hint="The gateway's log has the reason.")

@@ -25,6 +25,7 @@ from gateway.catalog import Catalog
 from gateway.core.sampler import check_logarithm
 from gateway.errors import InvalidSql
 from gateway.failures import for_analyst, outcome_of
+from gateway.freshness import data_version
 from gateway.ledger import open_accountant
 from gateway.own_tables import OWN_TABLES, own_rows
 from gateway.plan.model import Plan, Public
@@ -70,9 +71,9 @@ class Service:
             if files:
                 self._workbench.wait_until_ready()
             self._close = stack.pop_all().close
-        self._engine = Engine(adapter, self.schema, is_snapshot=True)
+        self._engine = Engine(adapter, self.schema, is_snapshot=policy.source_url is None)
         self._catalog = Catalog(self._workbench)
-        self._version = cache(lambda table: f"{policy.data_version} {policy.fingerprint(table)}")
+        self._fingerprint = cache(policy.fingerprint)
         self._prepared: Cache[PreparedQuery] = Cache(_CACHE_BYTES)
         self._replays: Cache[_Replay] = Cache(_CACHE_BYTES)
 
@@ -113,7 +114,8 @@ class Service:
                 body, parameters, statements.visible(self.schema, query.granted), caller
             )
 
-        key = standing.account, query.sql, query.declared_oids, repr(parameters), caller.settings
+        version = self._data_version(caller)
+        key = standing.account, query.sql, query.declared_oids, repr(parameters), caller.settings, version
         if (replay := self._replays.get(key)) is None:
             result, replay = self._answer(query, body, parameters, caller, standing)
             if replay and not body.reads_clock and body.tables.isdisjoint(OWN_TABLES):
@@ -140,11 +142,12 @@ class Service:
             settings, public = body.settings(caller.settings), PublicEngine(self._workbench, caller.control)
             planned = self._plan(body.bound.relation, parameters, settings, caller, standing, public)
             request = _described(request, planned)
-            asking = Asking(planned, request, settings, standing, self.accountant, self._engine, public)
-            answering = _answering(asking)
-            if body.explain:
-                return Result(query.columns, [(line,) for line in answering.explain()]), None
-            answer = answering.run(query.columns)
+            with self._engine.for_statement(caller.control) as engine:
+                asking = Asking(planned, request, settings, standing, self.accountant, engine, public)
+                answering = _answering(asking)
+                if body.explain:
+                    return Result(query.columns, [(line,) for line in answering.explain()]), None
+                answer = answering.run(query.columns)
         except Exception as error:
             raise self._logged(error, caller, request, answering) from None
 
@@ -183,10 +186,14 @@ class Service:
                 return Rows(node.columns, Data(own_rows(node.table, self.accountant, caller.analyst)))
             return node
 
+        def version(table: str) -> str:
+            return f"{self._data_version(caller)} {self._fingerprint(table)}"
+
         tree = rewrite(fold(tree, parameters, caller.now, evaluate), own_table)
-        return plan(
-            tree, Public(self.schema, settings, standing.budget, standing.cap, self._version, public.rows)
-        )
+        return plan(tree, Public(self.schema, settings, standing.budget, standing.cap, version, public.rows))
+
+    def _data_version(self, caller: Caller) -> str:
+        return data_version(self.policy.data_version, self.policy.refresh, caller.now)
 
     def _standing(self, analyst: str) -> Standing:
         try:

@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime
 
-from adapters.base import Adapter
+from adapters.base import Control, Reader
+from adapters.live import LiveAdapter
 from adapters.tree import Relation
+from gateway.caller import utc_now
 from gateway.core.ownership import own
 from gateway.policy.schema import Schema
 
 
 @dataclass(frozen=True, slots=True)
 class Engine:
-    adapter: Adapter
+    adapter: Reader
     schema: Schema
     is_snapshot: bool  # whether every analyst's query sees the same rows
+    read_at: datetime | None = None  # of a live source, within one statement
+
+    @contextmanager
+    def for_statement(self, control: Control) -> Iterator[Engine]:
+        """An engine on which all the stages of one statement see the same rows."""
+        if not isinstance(self.adapter, LiveAdapter):
+            yield self
+            return
+        with self.adapter.snapshot(control) as reader:
+            yield replace(self, adapter=reader, read_at=utc_now())
 
     def check(self, rows: Relation) -> None:
         """Raise if these rows cannot be read privately. It reads none."""

@@ -12,6 +12,7 @@ from adapters.tree import Column, Relation
 from gateway.core.cells import MAX_CELLS, Axis, Cells
 from gateway.core.ownership import own
 from gateway.errors import InternalError, TooLarge
+from gateway.freshness import stamped
 from gateway.mechanisms.keys import release_keys
 from gateway.mechanisms.limits import found_limit, release_sizes
 from gateway.mechanisms.quantiles import Search, release_quantiles
@@ -130,5 +131,7 @@ class Release:
         return self._engine.adapter.run(tree, self._control)
 
     def _settle(self, answers: Mapping[str, bytes]) -> None:
+        if read_at := self._engine.read_at:
+            answers = {key: stamped(answer, read_at) for key, answer in answers.items()}
         if answers:
             self.answers |= self._accountant.settle(cast(Receipt, self._receipt), answers)

@@ -1,0 +1,148 @@
+"""Sources that change while the gateway runs. An engine of this kind subclasses `LiveAdapter`."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.metadata import entry_points
+from pathlib import Path
+
+import duckdb
+
+from adapters import build
+from adapters.base import Control, Reader, SourceChanged, SourceError
+from adapters.duckdb.cells import literal, quote
+from adapters.duckdb.expressions import render_type
+from adapters.tree import ROW_ID, Relation, Scan, Sort
+from adapters.types import BIGINT, Row, Type
+
+ENTRY_POINTS = "gateway.engines"  # each is named after a URL's scheme
+MAX_PUBLIC_ROWS = 2_000_000
+_BUILT_IN = {
+    "postgresql": ("adapters.postgres.adapter", "PostgresAdapter", "postgres"),
+    "postgres": ("adapters.postgres.adapter", "PostgresAdapter", "postgres"),
+    "sc": ("adapters.spark.adapter", "SparkAdapter", "spark"),
+}
+
+
+class NoSuchTable(SourceError):
+    """The policy names something that the source does not have, or does not show to this user."""
+
+
+@dataclass(frozen=True, slots=True)
+class SourceColumn:
+    name: str
+    engine_type: str
+    type: Type | None  # None if we have no such type
+    unique: bool = False  # by a constraint that the engine enforces
+    loosely_equal: bool = False  # the source holds some different texts to be the same, such as A and a
+
+
+@dataclass(frozen=True, slots=True)
+class SourceTable:
+    place: str  # how the engine finds it again
+    columns: tuple[SourceColumn, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    source: SourceColumn
+    type: Type
+    must_be_unique: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class LiveTable:
+    """A table as the policy shows it."""
+
+    place: str
+    fields: Mapping[str, Field]
+    public: bool = False
+
+    def verify(self, now: SourceTable) -> None:
+        """Raise unless all that was relied on at start-up still holds."""
+        found = {column.name: column for column in now.columns}
+        for field in self.fields.values():
+            old, new = field.source, found.get(field.source.name)
+            if new is None or (new.engine_type, new.loosely_equal) != (old.engine_type, old.loosely_equal):
+                raise SourceChanged(f"the column {old.name} of {self.place} is gone, or has another type")
+            if field.must_be_unique and not new.unique:
+                raise SourceChanged(f"the column {old.name} of {self.place} has lost its unique constraint")
+
+
+class LiveAdapter(ABC):
+    """It is made from the source's URL, which may hold a password, and connects when first used."""
+
+    def __init__(self, url: str) -> None:
+        self.tables: dict[str, LiveTable] = {}
+
+    @abstractmethod
+    def describe_table(self, name: str) -> SourceTable:
+        """A table or view, by a name such as `sales.orders`."""
+
+    def describe_files(self, path: str) -> SourceTable:
+        raise NoSuchTable("this source reads no files; name a table or a view with source_table")
+
+    @abstractmethod
+    def snapshot(self, control: Control) -> AbstractContextManager[Reader]:
+        """A reader whose trees all see the same rows. It calls `LiveTable.verify` before it uses a table."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def column_types(self, table: str) -> dict[str, Type]:
+        return {name: field.type for name, field in self.tables[table].fields.items()} | {ROW_ID: BIGINT}
+
+    def check(self, tree: Relation) -> None:
+        with self.snapshot(Control()) as reader:
+            reader.check(tree)
+
+    def run(self, tree: Relation, control: Control) -> list[Row]:
+        with self.snapshot(control) as reader:
+            return reader.run(tree, control)
+
+    def export(self, table: str, path: Path) -> None:
+        if not self.tables[table].public:
+            raise ValueError(f"{table} is not a public table")
+        types = {name: field.type for name, field in self.tables[table].fields.items()}
+        scan = Scan(table, tuple((build.new_column(type), name) for name, type in types.items()))
+        rows = self.run(Sort(scan, (), build.integer(MAX_PUBLIC_ROWS + 1)), Control())
+        if len(rows) > MAX_PUBLIC_ROWS:
+            raise SourceError(f"the public table {table} has more than {MAX_PUBLIC_ROWS:,} rows, the limit")
+        _write_parquet(rows, types, path)
+
+
+def connect(url: str) -> LiveAdapter:
+    scheme = url.partition("://")[0].lower()
+    if scheme in _BUILT_IN:
+        module, name, extra = _BUILT_IN[scheme]
+        try:
+            engine = getattr(import_module(module), name)
+        except ImportError as error:
+            install = f"run pip install '.[{extra}]' in the gateway's folder"
+            raise SourceError(f"a {scheme}:// source needs the {extra} extra: {install} ({error})") from None
+    elif found := entry_points(group=ENTRY_POINTS, name=scheme):
+        engine = next(iter(found)).load()
+    else:
+        known = sorted({*_BUILT_IN, *entry_points(group=ENTRY_POINTS).names})
+        raise NoSuchTable(f"no engine reads {scheme}:// sources; there are {', '.join(known)}")
+    adapter: LiveAdapter = engine(url)
+    return adapter
+
+
+def _write_parquet(rows: list[Row], types: Mapping[str, Type], path: Path) -> None:
+    items = ", ".join(
+        f"CAST(cells[{place}] AS {render_type(type)}) AS {quote(name)}"
+        for place, (name, type) in enumerate(types.items(), 1)
+    )
+    with tempfile.NamedTemporaryFile("w", encoding="ascii") as lines, duckdb.connect() as connection:
+        for row in rows:
+            print(json.dumps({"cells": [None if it is None else str(it) for it in row]}), file=lines)
+        lines.flush()
+        source = f"read_ndjson({literal(lines.name)}, columns = {{cells: 'VARCHAR[]'}})"
+        connection.execute(f"COPY (SELECT {items} FROM {source}) TO {literal(path)} (FORMAT parquet)")

@@ -1,0 +1,134 @@
+"""Types, literals and casts in PostgreSQL, which complete its expressions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+
+from adapters.postgres.text import plain, quoted
+from adapters.postgres.times import LONGEST, Times, gross_days
+from adapters.sql import notation
+from adapters.sql.scalars import Rule, reach, sized
+from adapters.sql.sizes import ANY, Size
+from adapters.tree import Call, Subquery
+from adapters.types import BOOLEAN, DATE, NUMERIC, WIDE_INTEGER, Interval, Kind, Type, Value
+
+_INTEGERS = {5: "smallint", 10: "integer", 19: "bigint", 38: "numeric"}
+_NAMES = {Kind.UNKNOWN: "text", Kind.NUMERIC: "numeric", Kind.TIMESTAMP: "timestamp"}
+
+
+class PostgresScalars(Times):
+    engine = "PostgreSQL"
+
+    def __init__(self, subquery: Callable[[Subquery], str]) -> None:
+        self.trials = {}
+        super().__init__(subquery)
+
+    def rules(self) -> dict[str, Rule]:
+        return super().rules() | {"cast": self._cast, "parse_time": self._parse_time}
+
+    def type_name(self, type: Type) -> str:
+        if type.is_float:
+            return "float8"
+        if type.kind is Kind.INTEGER:
+            return _INTEGERS[type.precision or 19]
+        return _NAMES.get(type.kind, type.kind.value)
+
+    def literal(self, value: Value, type: Type) -> str:
+        if isinstance(value, Interval) and gross_days(value) > LONGEST:
+            raise self.refuse("an interval of more than 130,000 years")
+        name = self.type_name(type)
+        if type == WIDE_INTEGER and isinstance(value, int) and abs(value) < 2**62:
+            name = "bigint"
+        text = "NULL" if value is None else self.string(self.spelling(value, type))
+        return plain(f"{text}::text") if name == "text" else f"{text}::{name}"
+
+    @staticmethod
+    def spelling(value: Value, type: Type) -> str:
+        if isinstance(value, Interval):
+            return f"{value.months:+} months {value.days:+} days {_clock(value.microseconds)}"
+        if type.is_float and isinstance(value, int | float | Decimal):
+            return repr(float(value))
+        return f"{value:f}" if isinstance(value, Decimal) else str(value)
+
+    def bind(self, variables: Mapping[str, str], body: Callable[..., str]) -> str:
+        items = ", ".join(f"{value} AS {name}" for name, value in variables.items())
+        return f"(SELECT {body(*variables)} FROM (SELECT {items} OFFSET 0) AS named)"
+
+    def _parse_time(self, *_: object) -> str:
+        raise self.refuse("reading a time by a format (to_date, to_timestamp)", "Cast ISO text: t::date.")
+
+    def _cast(self, call: Call, operand: str) -> str:
+        source, target = call.args[0].type, call.type
+        if source.kind is Kind.TEXT:
+            return self.from_text(operand, target)
+        if target.kind is Kind.TEXT:
+            return plain(self._to_text(operand, source))
+        if target == BOOLEAN:
+            return f"({operand} <> 0)"
+        if source == BOOLEAN:
+            return self.typed(f"{operand}::integer", target)
+        if target.is_float or not target.is_number:
+            return self.typed(operand, target)
+        if not source.is_float:
+            return self.from_exact(operand, reach(call, operand), source.scale or 0, target)
+        if source == NUMERIC and target.kind is Kind.INTEGER:
+            operand = sized(self.half_away(self.nudged(operand)), reach(call, operand))
+        return self.from_float(operand, target)
+
+    def from_exact(self, operand: str, size: Size, scale: int | None, target: Type) -> str:
+        if scale is None or scale > (target.scale or 0):
+            operand = f"round({operand}, {target.scale or 0})"
+        return self.fitted(operand, size, target)
+
+    def from_numeric(self, value: str, target: Type) -> str:
+        """From a `numeric` that may be anything, even NaN."""
+        if not target.is_float:
+            return self.from_exact(self.only(value, "abs({0}) < 1e39"), ANY, None, target)
+        return self.let(
+            lambda x: (
+                f"CASE WHEN abs({x}) < 2.5e-324 THEN 0 WHEN abs({x}) <= 1.7976931348623158e308 OR {x} = 'NaN' "
+                f"THEN {x}::float8 ELSE sign({x})::float8 * {self.double(math.inf)} END"
+            ),
+            value,
+        )
+
+    def _to_text(self, operand: str, source: Type) -> str:
+        if source.kind is Kind.NUMERIC and not source.is_float:
+            return f"round({operand}, {source.scale})::text"
+        return f"({operand}::text || '+00')" if source.zoned else f"{operand}::text"
+
+    def from_text(self, operand: str, target: Type) -> str:
+        if target.kind is Kind.TEXT:
+            return operand
+        text = f"btrim({operand}, {quoted(notation.SPACES)})"
+        text = self.only(text, f"octet_length({{0}}) <= {notation.MOST_CHARACTERS}")
+        if target == BOOLEAN:
+            arms = f"WHEN {{0}} IN {notation.TRUE} THEN true WHEN {{0}} IN {notation.FALSE} THEN false"
+            return self.let(lambda word: f"CASE {arms.replace('{0}', word)} END", f"lower({text})")
+        if target.is_time:
+            found = f"(regexp_match({text}, {quoted(f'^{notation.TIME}$')}))"
+            return self.let(lambda parts: self._time_from_parts(parts, target), found)
+        if not target.is_number:
+            raise self.refuse(f"a cast from text to {target}")
+        pattern = notation.INTEGER if target.kind is Kind.INTEGER else notation.FLOAT
+        pattern += f"|{notation.NAN}|{notation.INFINITY}" * target.is_float
+        number = self.only(text, f"{{0}} ~ {quoted(f'^(?:{pattern})$')}")
+        return self.from_numeric(f"{number}::numeric", target)
+
+    def _time_from_parts(self, parts: str, target: Type) -> str:
+        year, month, day, hour, minute = (f"coalesce({parts}[{n}]::integer, 0)" for n in range(1, 6))
+        time = self.make_timestamp(year, month, day, hour, minute, f"coalesce({parts}[6]::float8, 0)")
+        if target == DATE:
+            return f"CASE WHEN {time} IS NOT NULL THEN {self.make_date(year, month, day)} END"
+        if not target.zoned:
+            return time
+        offset = f"coalesce(({parts}[7] || ':' || coalesce({parts}[8], '00'))::interval, interval '0')"
+        return self.in_range(f"({time} - {offset})")
+
+
+def _clock(microseconds: int) -> str:
+    minutes, rest = divmod(abs(microseconds), 60_000_000)
+    sign = "-" if microseconds < 0 else "+"
+    return f"{sign}{minutes // 60}:{minutes % 60:02}:{rest // 10**6:02}.{rest % 10**6:06}"

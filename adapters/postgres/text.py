@@ -1,0 +1,144 @@
+"""Text in PostgreSQL. All of it has the "C" collation, under which equal texts are spelt alike."""
+
+from __future__ import annotations
+
+import re
+
+from adapters.limits import MAX_PADDING, MAX_TEXT_BYTES
+from adapters.notation import patterns
+from adapters.sql.scalars import Rule, Scalars, constant, function
+from adapters.tree import Call
+
+_FAR = 2**30  # beyond the end of any text
+_MOST_ARGUMENTS = 99
+_PLAIN = ("lower", "upper", "initcap", "length", "octet_length", "strpos", "reverse", "starts_with", "ascii")
+
+
+def quoted(text: str) -> str:
+    """It means the same whatever `standard_conforming_strings` is."""
+    return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+def plain(text: str) -> str:
+    return f'({text} COLLATE "C")'
+
+
+def capped(text: str, size: str) -> str:
+    """The size is tested first, since a text that is too long raises as it is made."""
+    return f"CASE WHEN {size} <= {MAX_TEXT_BYTES} THEN {text} END"
+
+
+class Text(Scalars):
+    trials: dict[str, None]  # expressions without columns that must be seen to run before the charge
+
+    def rules(self) -> dict[str, Rule]:
+        return super().rules() | {
+            **{name: function(name) for name in (*_PLAIN, "md5", "btrim", "ltrim", "rtrim")},
+            "concat": lambda _, *texts: self.let(self._concat, *texts),
+            "concat_ws": lambda _, *texts: self.let(self._concat_ws, *texts),
+            "substring": self._substring,
+            **dict.fromkeys(("left", "right"), lambda call, s, n: f'"{call.op}"({s}, {_near(n)})'),
+            "replace": lambda _, *texts: self.let(self._replace, *texts),
+            "translate": lambda _, s, *rest: (
+                f"translate({self.only(s, f'octet_length({{0}}) < {_FAR // 8}')}, {', '.join(rest)})"
+            ),
+            **dict.fromkeys(("lpad", "rpad"), self._pad),
+            "split_part": lambda _, s, by, n: f"split_part({s}, {by}, nullif({_near(n)}, 0))",
+            "chr": self._chr,
+            **dict.fromkeys(("like", "ilike"), self._like),
+            "similar": lambda call, s, *_: self.matches(
+                s, patterns.similar_regex(constant(call, 1), constant(call, 2)).text
+            ),
+            "regex": lambda call, s, *_: self.matches(
+                s, patterns.regex(constant(call, 1), constant(call, 2)).text
+            ),
+            "regex_extract": self._regex_extract,
+            "regex_replace": self._regex_replace,
+        }
+
+    def string(self, text: str) -> str:
+        if "\0" in text:
+            raise self.refuse("text with the character U+0000")
+        return quoted(text)
+
+    def regex(self, text: str) -> str:
+        """RE2's syntax in PostgreSQL's, which compiles a pattern only when a row reaches it."""
+
+        def escape(found: re.Match[str]) -> str:
+            code = found[1] or found[2]
+            return f"\\U{int(code, 16):08x}" if code else r"\y"
+
+        pattern = quoted(re.sub(r"\\x\{(\w+)\}|\\x(\w\w)|\\b", escape, text.removeprefix("(?s)")))
+        self.trials[f"{plain(quoted('a'))} ~ {pattern}, regexp_match({plain(quoted('a'))}, {pattern})"] = None
+        return pattern
+
+    def matches(self, text: str, regex: str) -> str:
+        return f"({self._searchable(text)} ~ {self.regex(regex)})"
+
+    def _searchable(self, text: str) -> str:
+        """A search takes four bytes for each byte of text, and raises above a gigabyte."""
+        return self.only(text, f"octet_length({{0}}) < {_FAR // 8}")
+
+    def _concat(self, *texts: str) -> str:
+        self._few(texts)
+        return capped(" || ".join(texts), " + ".join(f"octet_length({text})::bigint" for text in texts))
+
+    def _concat_ws(self, separator: str, *texts: str) -> str:
+        self._few(texts)
+        gap = f"octet_length({separator})::bigint"
+        size = " + ".join(f"coalesce(octet_length({text}) + {gap}, 0)" for text in texts)
+        return capped(f"concat_ws({separator}, {', '.join(texts)})", f"{size} - {gap}")
+
+    def _few(self, texts: tuple[str, ...]) -> None:
+        if len(texts) > _MOST_ARGUMENTS:
+            raise self.refuse(f"joining more than {_MOST_ARGUMENTS} texts at once")
+
+    def _substring(self, _: Call, text: str, start: str, length: str | None = None) -> str:
+        if length is None:
+            return f"substr({text}, {_near(start)})"
+
+        def body(s: str, first: str, count: str) -> str:
+            begin, end = f"int8larger({first}, 1)", f"{first} + {count}"
+            return f"substr({s}, {_near(begin)}, {_near(f'int8larger({end} - {begin}, 0)')})"
+
+        first, count = _near(start, 2**31, "bigint"), _near(self.only(length, "{0} >= 0"), 2**31, "bigint")
+        return self.let(body, text, first, count)
+
+    def _replace(self, s: str, old: str, new: str) -> str:
+        found = (
+            f"(octet_length({s}) - octet_length(replace({s}, {old}, ''))) / greatest(octet_length({old}), 1)"
+        )
+        growth = f"(octet_length({new})::bigint - octet_length({old}))"
+        fits = f"{growth} <= 0 OR {found} * {growth} <= greatest(0, {MAX_TEXT_BYTES} - octet_length({s}))"
+        return f"CASE WHEN {fits} THEN replace({s}, {old}, {new}) END"
+
+    def _pad(self, call: Call, text: str, _: str, fill: str) -> str:
+        return f"{call.op}({text}, {max(0, min(constant(call, 1), MAX_PADDING))}, {fill})"
+
+    def _chr(self, _: Call, code: str) -> str:
+        valid = self.only(code, "{0} BETWEEN 1 AND 1114111 AND {0} NOT BETWEEN 55296 AND 57343")
+        return plain(f"chr({valid}::integer)")
+
+    def _like(self, call: Call, text: str, *_: str) -> str:
+        pattern = "".join(
+            part.value if isinstance(part, patterns.Wildcard) else "\\" * (part in "\\%_") + part
+            for part in patterns.like_parts(constant(call, 1), constant(call, 2))
+        )
+        return f"({text} {call.op.upper()} {self.string(pattern)})"
+
+    def _regex_extract(self, call: Call, text: str, _: str) -> str:
+        regex = self.regex(patterns.extracting_regex(constant(call, 1)).text)
+        return f"substring({self._searchable(text)}, {regex})"
+
+    def _regex_replace(self, call: Call, text: str, *_: str) -> str:
+        flags, small = constant(call, 3), f"octet_length({{0}}) <= {MAX_TEXT_BYTES}"
+        regex, replacement = patterns.replacing_regex(constant(call, 1), constant(call, 2), flags)
+        written = re.sub(r"\\(.)", lambda found: r"\&" if found[1] == "0" else found[0], replacement)
+        rest = f"{self.regex(regex.text)}, {self.string(written)}" + ", 'g'" * ("g" in flags)
+        if not replacement:
+            return f"regexp_replace({self._searchable(text)}, {rest})"
+        return self.only(f"regexp_replace({self.only(text, small)}, {rest})", small)
+
+
+def _near(offset: str, far: int = _FAR, type: str = "integer") -> str:
+    return f"int8larger(int8smaller({offset}, {far}), -{far})::{type}"

@@ -1,0 +1,168 @@
+"""Times in PostgreSQL. Each lies in the years 1 to 9999, and an interval is at most `LONGEST` days."""
+
+from __future__ import annotations
+
+from adapters.notation import formats, units, zones
+from adapters.postgres.numbers import Numbers
+from adapters.postgres.text import Text, plain, quoted
+from adapters.sql.scalars import Rule, constant
+from adapters.sql.sizes import ANY
+from adapters.tree import Call, Literal
+from adapters.types import DATE, TIMESTAMP, Interval, Kind, Type
+
+LONGEST = 50_000_000  # with a month as 31 days, and the parts' signs ignored
+_SHORT = 1_400_000  # days that can be added to any time as it is
+_CYCLES = "interval '140000 years'"  # whole cycles of the calendar, and more than LONGEST
+_DAY = 86_400_000_000
+
+
+def gross_days(span: Interval) -> float:
+    return abs(span.months) * 31 + abs(span.days) + abs(span.microseconds) / _DAY
+
+
+def _gross_days(span: str) -> str:
+    days = {"year": 372, "month": 31, "day": 1, "hour": 1 / 24, "minute": 1 / 1440, "second": 1 / 86400}
+    return "(" + " + ".join(f"abs(date_part('{unit}', {span})) * {n}" for unit, n in days.items()) + ")"
+
+
+class Times(Numbers, Text):
+    def rules(self) -> dict[str, Rule]:
+        return super().rules() | {
+            "date_trunc": self._date_trunc,
+            "extract": self._extract,
+            "date_bin": lambda _, *operands: self.in_range(self.let(self._date_bin, *operands)),
+            "age": lambda _, *times: f"age({', '.join(times)})",
+            "make_date": lambda _, *parts: self.make_date(*parts),
+            "make_timestamp": lambda _, *parts: self.make_timestamp(*parts),
+            "make_interval": lambda _, *parts: self.let(self._make_interval, *parts),
+            "from_epoch": self._from_epoch,
+            **dict.fromkeys(("to_zone", "from_zone"), self._in_zone),
+            "to_char": self._to_char,
+        }
+
+    def time_rules(self) -> dict[str, Rule]:
+        return {
+            **dict.fromkeys(("add", "sub"), self._sum),
+            **dict.fromkeys(("mul", "div"), self._stretched),
+            "neg": lambda _, span: f"(- {span})",
+        }
+
+    def in_range(self, value: str, type: Type = TIMESTAMP) -> str:
+        if type == DATE:
+            return self.only(value, "{0} BETWEEN date '0001-01-01' AND date '9999-12-31'")
+        return self.only(value, "{0} >= timestamp '0001-01-01' AND {0} < timestamp '10000-01-01'")
+
+    def _sum(self, call: Call, left: str, right: str) -> str:
+        symbol, second = "+" if call.op == "add" else "-", call.args[1]
+        if second.type.is_time:
+            return f"({left} - {right})"
+        if call.type == DATE:
+            days = self.only(right, "{0} BETWEEN -4000000 AND 4000000")
+            total = f"({left} - date '0001-01-01' {symbol} {days}::integer)"
+            return f"(date '0001-01-01' + {self.only(total, '{0} BETWEEN 0 AND 3652058')})"
+        if call.type.kind is Kind.INTERVAL:
+            return self.only(f"({left} {symbol} {right})", f"{_gross_days('{0}')} <= {LONGEST}")
+        if isinstance(second, Literal) and isinstance(second.value, Interval):
+            if gross_days(second.value) <= _SHORT:
+                return self.in_range(f"({left} {symbol} {right})")
+        late = f"({left} + {_CYCLES} {symbol} {right})"  # PostgreSQL's calendar starts in 4713 BC
+        test = "{0} >= timestamp '140001-01-01' AND {0} < timestamp '150000-01-01'"
+        return f"({self.only(late, test)} - {_CYCLES})"
+
+    def _stretched(self, call: Call, span: str, factor: str) -> str:
+        if call.op == "div":
+            factor = self.float_quotient(self.double(1), factor)
+
+        def body(x: str, by: str) -> str:
+            # Fractions of a month pass into days, and of a day into hours, which adds less than two days.
+            most = f"{LONGEST - 2} / ({_gross_days(x)} + 1e-12)"
+            return f"({x} * CASE WHEN abs({by}) <= {most} THEN {by} END)"
+
+        return self.let(body, span, factor)
+
+    def _date_trunc(self, call: Call, _: str, time: str) -> str:
+        unit = units.truncation_unit(constant(call, 0), call.type)
+        start = f"date_trunc('{unit}', {time})"
+        return self.in_range(start) if unit == "decade" else start
+
+    def _extract(self, call: Call, _: str, time: str) -> str:
+        source = call.args[1].type
+        field = units.extraction_field(constant(call, 0), source)
+        if field.startswith("timezone"):
+            return f"CASE WHEN {time} IS NOT NULL THEN 0::numeric END"
+        value = f"extract({field} FROM {time})"
+        narrow = field not in ("epoch", "second", "millisecond", "microsecond") and source.is_time
+        return value if narrow else self.fitted(value, ANY, call.type)
+
+    def _date_bin(self, stride: str, time: str, origin: str) -> str:
+        monthless = f"date_part('year', {stride}) = 0 AND date_part('month', {stride}) = 0"
+        step = f"CASE WHEN {monthless} AND {stride} > interval '0' THEN extract(epoch FROM {stride}) END"
+        past = self.let(lambda n: f"((extract(epoch FROM {time} - {origin}) % {n} + {n}) % {n})", step)
+        return self._after_epoch(f"(extract(epoch FROM {time}) - {past})")
+
+    def _after_epoch(self, seconds: str) -> str:
+        """A timestamp from exact seconds, which a double could not hold to the microsecond."""
+
+        def body(s: str) -> str:
+            parts = f"days => div({s}, 86400)::integer, secs => ({s} % 86400)::float8"
+            return f"(timestamp '1970-01-01' + make_interval({parts}))"
+
+        return self.let(body, self.only(seconds, "{0} BETWEEN -62135596801 AND 253402300801"))
+
+    def make_date(self, year: str, month: str, day: str) -> str:
+        def body(y: str, m: str, d: str) -> str:
+            valid = f"{y} BETWEEN 1 AND 9999 AND {m} BETWEEN 1 AND 12 AND {d} BETWEEN 1 AND 31"
+            first = f"make_date(CASE WHEN {valid} THEN {y} END::integer, {_small(m)}, 1)"
+            return self.only(f"({first} + ({_small(d)} % 32 - 1))", f"date_part('day', {{0}}) = {d}")
+
+        return self.let(body, year, month, day)
+
+    def make_timestamp(self, *parts: str) -> str:
+        """From a year, month, day, hour, minute, and seconds as a double."""
+
+        def clock(hour: str, minute: str, seconds: str) -> str:
+            valid = f"{hour} BETWEEN 0 AND 24 AND {minute} BETWEEN 0 AND 59 AND {seconds} BETWEEN 0 AND 60"
+            tame = f"CASE WHEN {valid} THEN {seconds} END"
+            span = f"make_interval(hours => {_small(hour)}, mins => {_small(minute)}, secs => {tame})"
+            return self.only(span, "{0} <= interval '24 hours'")
+
+        return self.in_range(f"({self.make_date(*parts[:3])} + {self.let(clock, *parts[3:])})")
+
+    def _make_interval(self, *parts: str) -> str:
+        *wholes, seconds = parts
+        tame = self.only(seconds, "abs({0}) < 1e13")
+        days = (372, 31, 7, 1, 1 / 24, 1 / 1440)
+        gross = " + ".join(f"abs({part}::float8) * {n}" for part, n in zip(wholes, days, strict=True))
+        years, months, weeks, days_, hours = map(_small, wholes[:5])
+        span = f"make_interval({years}, {months}, {weeks}, {days_}, {hours}, 0, {wholes[5]}::float8 * 60 + {tame})"
+        return f"CASE WHEN {gross} + (abs({tame}) + 1) / 86400 <= {LONGEST} THEN {span} END"
+
+    def _from_epoch(self, _: Call, seconds: str) -> str:
+        def body(s: str) -> str:
+            return f"(floor({s})::bigint + (({s} - floor({s})) * 1e6::float8)::bigint * 0.000001)"
+
+        return self.in_range(self._after_epoch(self.let(body, self.only(seconds, "abs({0}) < 1e12"))))
+
+    def _in_zone(self, call: Call, time: str, _: str) -> str:
+        zone = zones.zone(constant(call, 1))
+        if isinstance(zone, int):
+            east = zone if call.op == "to_zone" else -zone
+            return self.in_range(f"({time} + interval '{east} seconds')") if zone else time
+        self.trials[f"timezone({quoted(zone)}, timestamp '2000-01-01')"] = None
+        first, second = ("'UTC'", quoted(zone)) if call.op == "to_zone" else (quoted(zone), "'UTC'")
+        return self.in_range(f"timezone({second}, timezone({first}, {time}))")
+
+    def _to_char(self, call: Call, time: str, _: str) -> str:
+        written = ""
+        for token in formats.tokens(constant(call, 1)):
+            text = token if isinstance(token, str) else ""
+            written += '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+            written += "" if isinstance(token, str) else "FM" * (not token.padded) + token.name
+        time = f"timezone('UTC', {time})" if call.args[0].type.zoned else time
+        self.trials[f"to_char(timestamp '2000-01-01', {self.string(written)})"] = None
+        return plain(f"to_char({time}, {self.string(written)})")
+
+
+def _small(number: str) -> str:
+    """An integer that is only used where it is known to be small."""
+    return f"int8larger(int8smaller({number}, 2000000000), -2000000000)::integer"

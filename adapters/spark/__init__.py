@@ -1,0 +1,1 @@
+"""Spark as a source, over Spark Connect."""

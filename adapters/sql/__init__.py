@@ -1,0 +1,1 @@
+"""What the engines' SQL has in common."""
