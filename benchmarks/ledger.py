@@ -25,6 +25,7 @@ CAP = Budget(8, "1e-5")
 ANALYSTS = [f"analyst{number}" for number in range(20)]
 BUDGET = Budget(1, "1e-6", queries=10**7)
 ROUNDS = 500
+AT_ONCE = 200  # PostgreSQL slows down when one transaction updates a balance many times
 POLICY = """
 ledger = "${BENCHMARK_LEDGER}"
 budget = { epsilon = 8, delta = 1e-5 }
@@ -76,13 +77,11 @@ def fill(location, entries):
             sys.exit(f"{accountant.location} already holds a ledger; give an empty database")
         for name in ANALYSTS:
             accountant.admin.add_analyst(name, BUDGET)
-    with (
-        closing(connect(location)) as store,
-        store.write() as sql,
-        Accountant(OneTransaction(store, sql)) as accountant,
-    ):
-        for number in range(entries // 3):
-            release(accountant, number, number - (number % 10 == 9))  # every tenth shares the draw before it
+    with closing(connect(location)) as store:
+        for start in range(0, entries // 3, AT_ONCE):
+            with store.write() as sql, Accountant(OneTransaction(store, sql)) as accountant:
+                for number in range(start, min(start + AT_ONCE, entries // 3)):
+                    release(accountant, number, number - (number % 10 == 9))  # every tenth shares a draw
 
 
 def compare_charges(locations, sizes):

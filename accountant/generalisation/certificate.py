@@ -108,6 +108,22 @@ class Certificate:
         ends = [(top.value + a) / (bottom.value + b) for a in (-above, above) for b in (-below, below)]
         return min(ends), max(ends)
 
+    def choice_margin(self, scale: float, candidates: int, spread: float, siblings: int = 1) -> float:
+        """By route A: how much more total loss a choice has, in the population, than the best candidate.
+
+        The exponential mechanism chose it with odds exp(-total loss / `scale`). `spread` is the range of one
+        unit's loss, and `siblings` counts the choices released under its key.
+        """
+        if self.drift >= 0.5:
+            raise NoCertificate(
+                "this budget has spent too much for the stability bound, which a choice needs"
+            )
+        beta = _route_beta(self.confidence) * _nth_part(self.account, self.account.tally.releases) / siblings
+        margin = 2 * self.drift * self.most * spread + scale * (1 + math.log(candidates / beta))
+        if margin >= self.fewest * spread:
+            raise NoCertificate("the noise is too large beside the number of units")
+        return margin
+
     def _margin(self, cell: Cell) -> float:
         beta, tally = _route_beta(self.confidence), self.account.tally
         # Route A numbers the releases, not the cells: those of private keys are not known at the charge.

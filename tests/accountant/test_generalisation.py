@@ -168,6 +168,19 @@ def test_a_ratio_covers_every_pair_of_totals_within_their_margins():
     )
 
 
+def test_a_choices_margin_covers_its_excess_loss_in_the_population():
+    random, n, scale = np.random.default_rng(3), 10**6, 2000
+    losses = np.linspace(0.3, 0.7, 200)
+    certificate = certify(after_counts(Account("a", Budget("0.01", "1e-9")), 2, 1000), n, 1000)
+    margin = certificate.choice_margin(scale, len(losses), 1)
+    scores = random.gumbel(0, scale, (2000, len(losses))) - random.binomial(n, losses, (2000, len(losses)))
+    assert margin / 5 < n * (losses[scores.argmax(axis=1)].max() - 0.3) < margin
+    with pytest.raises(NoCertificate, match="noise is too large"):
+        certificate.choice_margin(n, 2, 1)
+    with pytest.raises(NoCertificate, match="spent too much"):
+        certify(after_counts(Account("a", Budget(1, "1e-6")), 500, 100), n, 100).choice_margin(1, 2, 1)
+
+
 def overfit(random, n, k, sigma):
     """Each coin's agreement with a coin label, then that of their vote. Every population value is ½."""
     agrees = np.unpackbits(random.integers(0, 256, (k, n // 8), dtype=np.uint8), axis=1)
