@@ -9,18 +9,20 @@ from gateway.core.votes import BINS
 from gateway.mechanisms.noise import GaussianNoise
 from gateway.plan.model import Plan, Price
 from gateway.plan.reuse import Order
-from gateway.queries.objects import LimitQuery, Query, StatisticalQuery
+from gateway.queries.objects import DistinctQuery, LimitQuery, Query, RankQuery, StatisticalQuery
+
+_NOISY_CELLS = (StatisticalQuery, DistinctQuery, RankQuery, LimitQuery)
 
 
 def exposures(plan: Plan, order: Order) -> dict[str, Exposure]:
-    """For each key that is to be paid for. Private keys, and the values under them, have no bound."""
+    """For each key that is to be paid for. One that is left out, as private keys are, voids the bound."""
     return {
         draw.key: _exposure(query, draw.price, math.prod(axis.size for axis in measurement.axes))
         for measurement in plan.measurements
         if measurement.axes is not None
         for query, step in measurement.steps.items()
         for draw in order.draws[step]
-        if draw.price is not None
+        if draw.price is not None and isinstance(query, _NOISY_CELLS)
     }
 
 
