@@ -36,10 +36,7 @@ _SWITCHED_OFF = (
     "python_enable_replacements",
     "enable_external_file_cache",  # each file is read once
 )
-_SILENT_PROGRESS = (  # of the loading connection alone, which `query_progress` then reports
-    "SET enable_progress_bar_print = false",
-    "SET enable_progress_bar = true",
-)
+_NO_PROGRESS_BAR = ("SET enable_progress_bar_print = false", "SET enable_progress_bar = false")
 _CONVERTED = (Kind.INTERVAL, Kind.ARRAY)  # DuckDB's Python values for the other kinds are ours already
 
 
@@ -57,7 +54,7 @@ class DuckDBAdapter:
             config["memory_limit"] = memory_limit
         with _reading("the data"):
             self._connection = duckdb.connect(":memory:", config=config)
-            for statement in (*SETTINGS, *_SILENT_PROGRESS, "CREATE SCHEMA store"):
+            for statement in (*SETTINGS, *_NO_PROGRESS_BAR, "CREATE SCHEMA store"):
                 self._connection.execute(statement)
         self._watchdog = Watchdog(self._connection)
 

@@ -10,7 +10,7 @@ import duckdb
 from adapters import types
 from adapters.duckdb import cells
 from adapters.duckdb.cells import Conversion, quote
-from adapters.duckdb.origins import RawRows, SourceColumn, TypedOrigin, fetch_row, share_done
+from adapters.duckdb.origins import RawRows, SourceColumn, TypedOrigin, fetch_row, run_tracked, share_done
 from adapters.duckdb.parse import load_texts
 from adapters.duckdb.sheets import TextFiles
 from adapters.duckdb.specs import ColumnSpec, Finding, Loaded, TableSpec
@@ -58,7 +58,7 @@ def _load_typed(
     if raw.stored and not any(column.parsed for column in columns) and not (table.numbered and hides_rowid):
         return Loaded(raw.sql, values, findings, [])
     items = [f"{value} AS v{place}" for place, value in enumerate(values)] or ["true AS present"]
-    connection.execute(f"CREATE TABLE store.{name} AS SELECT {', '.join(items)} FROM {raw.sql}")
+    run_tracked(connection, f"CREATE TABLE store.{name} AS SELECT {', '.join(items)} FROM {raw.sql}")
     return Loaded(f"store.{name}", [f"v{place}" for place in range(len(values))], findings, [])
 
 

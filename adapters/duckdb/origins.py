@@ -6,6 +6,7 @@ import difflib
 import glob
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -67,6 +68,26 @@ def _nearest(name: str, names: Sequence[str]) -> str:
 
 def fetch_row(connection: duckdb.DuckDBPyConnection, sql: str) -> tuple[Any, ...]:
     return connection.execute(sql).fetchall()[0]
+
+
+def run_tracked(connection: duckdb.DuckDBPyConnection, sql: str) -> tuple[Any, ...]:
+    """Run a long statement so that `share_done` can follow it.
+
+    While DuckDB tracks progress it does not look for signals, so this thread waits for them instead.
+    """
+    connection.execute("SET enable_progress_bar = true")
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(fetch_row, connection, sql)
+        try:
+            while not wait([running], 0.1).done:
+                pass
+        finally:
+            while not running.done():
+                connection.interrupt()
+                wait([running], 0.02)
+    row = running.result()
+    connection.execute("SET enable_progress_bar = false")
+    return row
 
 
 def share_done(connection: duckdb.DuckDBPyConnection) -> float | None:

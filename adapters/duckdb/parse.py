@@ -12,7 +12,7 @@ import duckdb
 
 from adapters.duckdb import cells, plain
 from adapters.duckdb.expressions import render_type
-from adapters.duckdb.origins import exactly, fetch_row
+from adapters.duckdb.origins import exactly, fetch_row, run_tracked
 from adapters.duckdb.sheets import Staged, TextFiles
 from adapters.duckdb.specs import ColumnSpec, Finding, Loaded, TableSpec
 from adapters.files.doubts import require_clear_dates, require_clear_numbers
@@ -38,7 +38,7 @@ def load_texts(
     _require_clarity(connection, columns, others, staged, files.layout.separator)
     if others.patched:
         with files.progress(f"Storing {table.name}", files.share_done):
-            connection.execute(f"CREATE TABLE {target} AS {_patched(columns, others.patched, patch)}")
+            run_tracked(connection, f"CREATE TABLE {target} AS {_patched(columns, others.patched, patch)}")
         connection.execute(f"DROP TABLE {_STAGING}")
     else:
         connection.execute(f"ALTER TABLE {_STAGING} DROP COLUMN others")
@@ -119,7 +119,11 @@ class _OtherCells:
             for remark, text in texts.items():
                 if count := self.counts[place, remark]:
                     first = staged.place(self.first_rows[place, remark])
-                    found.append(Finding(column.name, count, first, text, unfit=remark is Remark.UNFIT))
+                    found.append(
+                        Finding(
+                            column.name, count, first, text, remark is Remark.UNFIT, remark is Remark.UNLISTED
+                        )
+                    )
         return found
 
 

@@ -22,7 +22,7 @@ _FALSE = ("false", "False", "FALSE", "f", "F", "no", "No", "N", "0")
 
 
 def among(cell: str, texts: Iterable[str]) -> str:
-    """Unlike IN, which turns into a join when its list is long."""
+    """A few comparisons are faster than IN, for which DuckDB plans a join."""
     options = [literal(text) for text in texts]
     if len(options) > 24:
         return f"{cell} IN ({', '.join(options)})"
@@ -68,7 +68,12 @@ def _arms(
         case Kind.TEXT:
             tidy = matches(cell, rf"[^{SPACE_CLASS}](?:[^\x00]*[^{SPACE_CLASS}])?")
             marked = f"strlen({cell}) <= 4 AND {among(cell, MISSING_TEXTS)}"
-            return [(marked, "NULL")] * (reading.missing is None) + [(tidy, f"nfc_normalize({cell})")]
+            simple = (  # ASCII with nothing to trim, which is told much faster than by a pattern
+                f"strlen({cell}) = length({cell}) AND {cell} >= '!' AND {cell}[-1] >= '!' "
+                f"AND NOT contains({cell}, chr(0))"
+            )
+            arms = [(simple, cell), (tidy, f"nfc_normalize({cell})")]
+            return [(marked, "NULL"), *arms] if reading.missing is None else arms
         case Kind.BOOLEAN:
             return [(among(cell, _FALSE), "false"), (among(cell, _TRUE), "true")]
         case Kind.DATE:
@@ -79,15 +84,13 @@ def _arms(
     point, group = (",", ".") if reading.decimal == "," else (".", ",")
     arms = [(same_again, attempted)] if type.kind is Kind.INTEGER else []
     if type.kind is Kind.DOUBLE and point == ".":
-        arms = [(f"isfinite({attempted}) AND {matches(cell, _FLOAT)}", attempted)]
+        odd = f"(contains({cell}, '_') OR contains({cell}, '+-'))"
+        arms = [(f"isfinite({attempted}) AND NOT {odd}", attempted)]
     whole = r"\d{1,15}" + (rf"|[1-9]\d{{0,2}}(?:[{group}]\d{{3}}){{1,4}}" if reading.decimal else "")
     places = {Kind.INTEGER: 0, Kind.DOUBLE: 30}.get(type.kind, type.scale)
     fraction = rf"(?:[{point}]\d{{1,{places}}})?" if places else ""
     digits = f"replace(replace({cell}, '{group}', ''), ',', '.')"
     return [*arms, (matches(cell, f"-?(?:{whole}){fraction}"), cast(digits))]
-
-
-_FLOAT = r"-?\d+(?:\.\d+)?(?:[eE][+-]?\d\d?)?"
 
 
 def _local_dates(cell: str, reading: Reading) -> list[tuple[str, str]]:

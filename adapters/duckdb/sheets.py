@@ -14,7 +14,7 @@ import duckdb
 
 from adapters.base import SourceError
 from adapters.duckdb.cells import literal, matches
-from adapters.duckdb.origins import Origin, SourceColumn, exactly, fetch_row, share_done
+from adapters.duckdb.origins import Origin, SourceColumn, exactly, run_tracked, share_done
 from adapters.duckdb.plain import SPACE_CLASS
 from adapters.files.delimited import TOTALS, CsvFile, LineNumbers, RegularCopy, count_regular_rows
 from adapters.files.layout import find_layout, name_key
@@ -100,7 +100,9 @@ class TextFiles(Origin):
     def stage(self, table: str, wanted: Sequence[SourceColumn], select: Callable[[str], str]) -> Staged:
         """Create the table from `select`, which gets a relation with the wanted cells as c0, c1 and so on."""
         nothing = ", ".join(["1", *(f"NULL::VARCHAR AS c{place}" for place in range(len(wanted)))])
-        self._connection.execute(f"CREATE TABLE {table} AS {select(f'(SELECT {nothing})')} LIMIT 0")
+        self._connection.execute(
+            f"CREATE OR REPLACE TABLE {table} AS {select(f'(SELECT {nothing})')} LIMIT 0"
+        )
         staged = Staged(list(self._warnings))
         for file in self._files:
             name, layout = Path(file.text.label).name, file.layout
@@ -196,7 +198,7 @@ class _Insert:
         )
         self.connection.begin()
         try:
-            complete = fetch_row(self.connection, f"INSERT INTO {self.table} {self.select(rows)}") == (
+            complete = run_tracked(self.connection, f"INSERT INTO {self.table} {self.select(rows)}") == (
                 expected,
             )
         except duckdb.InvalidInputException:

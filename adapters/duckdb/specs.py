@@ -37,6 +37,7 @@ class Finding:
     first: str | None  # where the first one is
     text: str
     unfit: bool = False
+    unlisted: bool = False
 
     def __str__(self) -> str:
         where = f" ({'first on ' * (self.count > 1)}{self.first})" if self.first else ""

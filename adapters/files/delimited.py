@@ -64,7 +64,8 @@ def count_regular_rows(file: CsvFile) -> int | None:
                 is_return = codes == 13
                 returns += int(np.count_nonzero(is_return))
                 pairs += int(np.count_nonzero(is_return[:-1] & is_feed[1:]))
-            end = chunk[len(chunk.rstrip(b"\r\n")) :]
+            tail = chunk[-64:] if chunk[-64:].strip(b"\r\n") else chunk
+            end = tail[len(tail.rstrip(b"\r\n")) :]
             trailing = len(end) - end.count(b"\r\n") + (trailing if len(end) == len(chunk) else 0)
             chunk = stream.read(2**18)
     if returns and feeds and not returns == feeds == pairs:

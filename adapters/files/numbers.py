@@ -13,7 +13,7 @@ def _pattern(point: str, group: str) -> re.Pattern[str]:
     grouped = rf"[1-9]\d{{0,2}}(?P<mark>[{group} '])\d{{3}}(?:(?P=mark)\d{{3}})*"
     lakhs = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if group == "," else ""
     digits = rf"(?:\d+|{grouped}{lakhs})(?:[{point}]\d*)?|[{point}]\d+"
-    return re.compile(rf"[+-]?(?:{digits})(?:[eE][+-]?\d{{1,3}})?", re.ASCII)
+    return re.compile(rf"[+-]?(?:{digits})(?:[eE][+-]?\d+)?", re.ASCII)
 
 
 _WITH_POINT, _WITH_COMMA = _pattern(".", ","), _pattern(",", ".")

@@ -132,6 +132,8 @@ def _number(type: Type, reading: Reading, text: str) -> Spelt:
 def _fitted(plain: str, type: Type) -> Spelt:
     if type.is_float:
         return (plain, ()) if math.isfinite(float(plain)) else _UNFIT
+    if len(plain.lower().partition("e")[2]) > 4:
+        return _UNFIT
     number = Decimal(plain)
     if type.kind is Kind.INTEGER:
         # A spreadsheet shortens a long id to 1.23457E+11, and so makes many people one.

@@ -101,6 +101,8 @@ def main() -> None:
             file.seek(0)
             locked = isinstance(error, PasswordError) or "EncryptedPackage".encode("utf-16-le") in file.read()
             cause = "is damaged, or is not a workbook; if it is a zip archive, unpack it"
+            if "limit" in str(error):
+                cause = "has a sheet that spans too many cells; delete stray cells far from the table"
             reply = {"error": "is locked with a password; save a copy without one" if locked else cause}
     json.dump(reply, sys.stdout)
 

@@ -1,38 +1,177 @@
-"""`gateway check`: what in the data does not fit the policy."""
+"""`gateway check`: what in the data does not fit the policy, and what answers will be like."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from gateway.cli.common import ConfigOption
 from gateway.cli.output import plain, print_table
+from gateway.errors import GatewayError
 
 if TYPE_CHECKING:
-    from gateway.policy.schema import TableSchema
+    from gateway.inspection.fit import TableFit
+    from gateway.policy import Policy
+    from gateway.policy.schema import ColumnSchema, Schema, TableSchema
+    from gateway.source import Inspection
 
 
 def check(config: ConfigOption = None) -> None:
-    """Tell the owner what in the data does not fit the policy."""
+    """Tell the owner what in the data does not fit the policy, and what margins to expect."""
+    from adapters.base import EngineError
+    from gateway.inspection.fit import table_fit
     from gateway.policy import load_policy
-    from gateway.source import open_source
+    from gateway.source import inspect_source
+    from gateway.terminal import progress_bar
 
     policy = load_policy(config)
-    adapter, schema, warnings = open_source(policy)
-    adapter.close()
-    print("This report is for the owner alone: its counts are exact, and no budget pays for them.\n")
-    print_table(("table", "protects", "max_rows", "columns"), map(_summary, schema.values()))
+    found = inspect_source(policy)
+    schema = found.schema
+    fits: dict[str, TableFit] = {}
+    with closing(found.adapter), progress_bar("Counting", lambda: len(fits) / len(schema)):
+        for name, table in schema.items():
+            try:
+                fits[name] = table_fit(found.adapter, schema, table)
+            except EngineError as error:
+                raise GatewayError(f"cannot count the rows of {name}: {error}") from None
+    print("This report is for the owner alone: its counts are exact, and no budget pays for them.")
+    for name, table in schema.items():
+        _show_table(table, fits[name], found)
+    warnings = [*found.warnings, *(it for name in schema for it in _misfits(schema[name], fits[name], found))]
+    notes = [note for table in schema.values() for note in _undeclared(schema, table)]
+    if not all(table.public for table in schema.values()):
+        _show_margins(policy, schema)
+    notes += _about_the_ledger(policy, warnings)
     print()
-    for warning in warnings:
-        print(f"warning: {plain(warning)}")
-    count = {0: "no warnings", 1: "1 warning"}.get(len(warnings), f"{len(warnings)} warnings")
+    for label, texts in (("note", notes), ("warning", warnings)):
+        for text in texts:
+            print(f"{label}: {plain(text)}")
+    if found.errors:
+        raise GatewayError("\n".join(error.message for error in found.errors), hint=found.errors[0].hint)
+    count = _counted(len(warnings), "warning") if warnings else "no warnings"
     print(f"The policy and its data load, with {count}.")
 
 
-def _summary(table: TableSchema) -> tuple[object, ...]:
+def _counted(count: int, one: str, many: str | None = None) -> str:
+    return f"1 {one}" if count == 1 else f"{count:,} {many or one + 's'}"
+
+
+def _show_table(table: TableSchema, fit: TableFit, found: Inspection) -> None:
+    facts = [_counted(fit.rows, "row")]
     if table.public:
-        protects = "nobody (public)"
-    elif table.via:
-        protects = f"{table.entity}, through {table.via.table}"
+        facts.append("public")
+    elif table.one_row_per_unit:
+        facts.append("each a different person")
     else:
-        protects = f"{table.entity}, by {table.unit}" if table.unit else "each row"
-    return table.name, protects, table.max_rows, len(table.columns)
+        way = f"through {table.via.table}" if table.via else f"by {table.unit}"
+        facts[0] += (
+            f" of {_counted(fit.people or 0, 'person', 'people')} ({way}), at most {fit.most_rows:,} each"
+        )
+        if fit.heavy_people is not None:
+            facts.append(f"{fit.heavy_people:,} over max_rows = {table.max_rows:,}")
+        if table.name in found.unowned:
+            facts.append(f"{_counted(found.unowned[table.name], 'row')} without an owner")
+    print(plain(f"{table.name}: {'; '.join(facts)}").join("\n\n"))
+    unfit = {it.column: it.count for it in found.findings.get(table.name, ()) if it.unfit}
+    if fit.columns:
+        print_table(
+            ("column", "type", "declared", "empty", "unparsed", "below min", "above max", "not listed"),
+            (
+                _column_row(it.column, it.nulls, unfit, (it.below, it.above, it.unlisted))
+                for it in fit.columns
+            ),
+        )
+
+
+def _column_row(
+    column: ColumnSchema, nulls: int, unfit: Mapping[str, int], outside: tuple[int | None, ...]
+) -> list[str]:
+    from gateway.policy.columns import type_name
+
+    def bound(value: object) -> str:
+        return (
+            f"{value:,.15g}"
+            if isinstance(value, float)
+            else f"{value:,}"
+            if type(value) is int
+            else str(value)
+        )
+
+    low, high = ("" if value is None else bound(value) for value in (column.low, column.high))
+    limits = f"{low} to {high}" if low and high else f"from {low}" if low else f"up to {high}" if high else ""
+    unparsed = unfit.get(column.name, 0)
+    counts = ("" if count is None else f"{count:,}" for count in (nulls - unparsed, unparsed, *outside))
+    declared = _counted(len(column.values), "value") if column.values else limits
+    return [column.name, type_name(column.type), declared, *counts]
+
+
+def _misfits(table: TableSchema, fit: TableFit, found: Inspection) -> Iterator[str]:
+    if fit.heavy_people:
+        yield (
+            f"{table.name}: {_counted(fit.heavy_people, 'person has', 'people have')} more than max_rows, "
+            f"so a count of all rows falls short by {fit.excess_rows:,}"
+        )
+    told = {it.column for it in found.findings.get(table.name, ()) if it.unlisted}
+    for it in fit.columns:
+        name = f"{table.name}.{it.column.name}"
+        if not table.public and (outside := (it.below or 0) + (it.above or 0)):
+            effect = "clamped to them in aggregates" if it.column.type.is_number else "missing from groups"
+            yield f"{name}: {_counted(outside, 'value')} outside the bounds, and {effect}"
+        if it.unlisted and it.column.name not in told:
+            yield f"{name}: {_counted(it.unlisted, 'cell')} outside the declared values"
+        if it.holds_total:
+            yield f"{name}: one value is the sum of all others; if its row is a total, remove it"
+
+
+def _undeclared(schema: Schema, table: TableSchema) -> Iterator[str]:
+    if table.public:
+        return
+    if table.max_rows is None:
+        yield f"{table.name} has no max_rows, so each query spends part of its price to find a limit"
+    keys = {table.unit, table.via and table.via.column}
+    keys |= {other.via.key for other in schema.values() if other.via and other.via.table == table.name}
+    columns = [column for column in table.columns if column.name not in keys]
+    if loose := [it.name for it in columns if it.type.is_number and None in (it.low, it.high)]:
+        yield f"{table.name}: without min and max, a sum or an average is less accurate: {', '.join(loose)}"
+
+
+def _show_margins(policy: Policy, schema: Schema) -> None:
+    from gateway.inspection.outlook import typical_margins
+    from gateway.ledger import cap_of
+    from gateway.users import analyst_budget
+
+    budget = analyst_budget(policy)
+    queries = _counted(budget.queries, "query", "queries")
+    print(f"\nA new analyst has epsilon {float(budget.epsilon):g} for {queries}. At that price:\n")
+    outlooks = typical_margins(schema, budget, cap_of(policy))
+    print_table(("query", "95% margin"), ((outlook.sql, outlook.margin) for outlook in outlooks))
+
+
+def _about_the_ledger(policy: Policy, warnings: list[str]) -> list[str]:
+    """Advice on the composition rule, which can change only while nothing is spent. No ledger is made."""
+    from accountant import Accountant, LedgerError, LedgerMissing
+    from accountant.records import CAP
+    from accountant.summary import summarise
+    from gateway.inspection.outlook import better_rule
+    from gateway.ledger import cap_of, disagreements
+    from gateway.users import analyst_budget
+
+    try:
+        with Accountant.open(policy.ledger) as accountant:
+            for difference in disagreements(accountant, policy):
+                warnings.append(f"{difference}; nothing is served until you run `gateway policy apply`")
+            if summarise(accountant.book).accounts[CAP].share_spent:
+                return []
+    except LedgerMissing:
+        pass
+    except LedgerError as error:
+        warnings.append(f"the ledger was not checked: {error}")
+        return []
+    if not (better := better_rule(analyst_budget(policy), cap_of(policy))):
+        return []
+    rule, ratio = better
+    note = f'budget.composition = "{rule}" would make the margin of a count {1 - ratio:.0%} smaller'
+    if rule in ("advanced", "basic") and cap_of(policy).supports_gaussian:
+        note += ", but allows no Gaussian noise, which is better for people with many rows"
+    return [f"{note}. The rule can be changed until something is spent"]

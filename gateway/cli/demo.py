@@ -29,6 +29,9 @@ def demo(
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, metavar="N", help="6543 by default; 0 picks a free one.")
     ] = None,
+    http_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, metavar="N", help="Also serve the web console there.")
+    ] = None,
 ) -> None:
     """Set up the census example, give a short tour, and serve it."""
     from gateway.cli.serve import run_server
@@ -42,6 +45,9 @@ def demo(
     port = policy.server.port if port is None else port
     with ExitStack() as stack:
         listener = None if no_serve else stack.enter_context(listen("127.0.0.1", port, beyond_loopback=False))
+        http = None
+        if http_port is not None and not no_serve:
+            http = stack.enter_context(listen("127.0.0.1", http_port, beyond_loopback=False))
         print(f"The example is in {plain(str(policy.path.parent))}: 45,222 adults from the 1994 US census.")
         login = f"{ANALYST}:{password}" if _prepare_ledger(policy, password) else ANALYST
         service = stack.enter_context(Service(policy))
@@ -56,8 +62,10 @@ def demo(
         print("  SELECT education, count(*), avg(hours_per_week) FROM census GROUP BY 1;\n")
         print(f"To see who spent what:\n\n  {program()} audit summary -c {config}\n")
         if listener is not None:
+            if http is not None:
+                print(f"Or sign in to the web console as {ANALYST}, with the same password.")
             print("Ctrl-C stops the server.")
-            run_server(service, listener)
+            run_server(service, listener, http=http)
 
 
 def _example() -> Path:

@@ -158,7 +158,7 @@ def _survey(source: str, folder: Path, readings: _Readings) -> AbstractContextMa
 
 
 def _show(table: DraftTable) -> None:
-    from gateway.draft.render import type_name
+    from gateway.policy.columns import type_name
 
     def short(cell: object) -> str:
         text = "" if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell)
@@ -171,7 +171,7 @@ def _show(table: DraftTable) -> None:
     print_table(
         ("column", "type", *(f"row {number}" for number in range(1, len(rows) + 1))),
         (
-            (column.name, type_name(column), *(short(row[place]) for row in rows))
+            (column.name, type_name(column.type), *(short(row[place]) for row in rows))
             for place, column in enumerate(table.columns)
         ),
     )
@@ -245,6 +245,8 @@ def _write(target: Path, text: str, *, replace: bool) -> list[str]:
 
 
 def _conclude(survey: Survey, warnings: Sequence[str], target: Path, config: Path | None) -> None:
+    from gateway.inspection.outlook import as_typed
+
     def protects(table: DraftTable) -> str:
         if table.via:
             return f"the owner of its row in {table.via.table}, by {table.via.column}"
@@ -260,8 +262,7 @@ def _conclude(survey: Survey, warnings: Sequence[str], target: Path, config: Pat
     option = (
         "" if config is None and not os.environ.get("GATEWAY_CONFIG") else f" -c {shlex.quote(str(target))}"
     )
-    first = next((table for table in survey.tables if table.private), survey.tables[0]).name
-    name = first if re.fullmatch(r"[^\W\d]\w*", first) else '"' + first.replace('"', '""') + '"'
+    first = next((table for table in survey.tables if table.private), survey.tables[0])
     gateway = program()
     lines = [
         *[""] * bool(survey.notes or warnings),
@@ -270,7 +271,7 @@ def _conclude(survey: Survey, warnings: Sequence[str], target: Path, config: Pat
         "",
         f"  {gateway} check{option}",
         f"  {gateway} user add alice{option}",
-        f"  {gateway} query {shlex.quote(f'SELECT count(*) FROM {name}')} --as alice{option}",
+        f"  {gateway} query {shlex.quote(f'SELECT count(*) FROM {as_typed(first.name)}')} --as alice{option}",
         f"  {gateway} serve{option}",
     ]
     print(*map(plain, lines), sep="\n")

@@ -11,11 +11,12 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from gateway.cli import audit, ledger, policy, user
+from gateway.cli import audit, ledger, owner_accounts, policy, tokens, user
 from gateway.cli.check import check
 from gateway.cli.common import ConfigOption, report
 from gateway.cli.demo import demo
 from gateway.cli.init import init
+from gateway.cli.learn import learn
 from gateway.cli.output import tell
 from gateway.cli.plan import plan
 from gateway.cli.query import query
@@ -62,9 +63,11 @@ def _options(
     _use_config(context, config)
 
 
-for _command in (demo, init, check, serve, query, plan):
+for _command in (demo, init, check, serve, query, plan, learn):
     app.command()(_command)
 for _name, _group in {"user": user, "audit": audit, "policy": policy, "ledger": ledger}.items():
+    app.add_typer(_group.app, name=_name, callback=_use_config)
+for _name, _group in {"token": tokens, "owner": owner_accounts}.items():
     app.add_typer(_group.app, name=_name, callback=_use_config)
 
 

@@ -30,6 +30,10 @@ def query(
     margin: Annotated[
         str | None, typer.Option(metavar="M", help="Pay the least that keeps counts and sums within M.")
     ] = None,
+    population: Annotated[
+        bool,
+        typer.Option("--population", help="Give margins that hold for the population, not just the data."),
+    ] = False,
     config: ConfigOption = None,
 ) -> None:
     """Run a query on an analyst's budget. It works while a server runs."""
@@ -39,6 +43,8 @@ def query(
 
     policy = load_policy(config)
     settings = _priced(policy.analyst.strict, epsilon, margin)
+    if population:
+        settings = settings.with_value("population", "on")
     script = _script(sql)
     with Service(policy) as service:
         with owner_errors():

@@ -9,8 +9,8 @@ from dataclasses import asdict
 from datetime import date
 from decimal import Decimal
 
-from adapters.types import Kind
 from gateway.draft.model import DraftColumn, DraftTable, Survey
+from gateway.policy.columns import type_name
 
 _OPENING = """\
 # The gateway's policy. After each change, `gateway check` says what in the data does not fit it.
@@ -29,7 +29,6 @@ epsilon = 1.0
 delta = 1e-6
 queries = 100  # a query that names no price costs 1/100 of the budget; fewer are each more accurate
 """
-_TYPE_NAMES = {Kind.DOUBLE: "double", Kind.NUMERIC: "decimal"}
 _WIDTH = 100
 
 
@@ -61,10 +60,6 @@ def written(value: object) -> str:
         return value.isoformat()
     text = json.dumps(value, ensure_ascii=False)
     return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in text)
-
-
-def type_name(column: DraftColumn) -> str:
-    return _TYPE_NAMES.get(column.type.kind, column.type.kind.value)
 
 
 def _key(name: str) -> str:
@@ -107,7 +102,7 @@ def _protection(table: DraftTable) -> Iterator[str]:
 def _column(column: DraftColumn) -> Iterator[str]:
     """Dotted keys, so that each suggestion is taken by removing one #."""
     key = _key(column.name)
-    yield f'{key}.type = "{type_name(column)}"'
+    yield f'{key}.type = "{type_name(column.type)}"'
     if column.dates:
         yield f"{key}.dates = {written(column.dates)}"
     for name, value in column.suggested.items():

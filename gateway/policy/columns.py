@@ -38,6 +38,11 @@ _TYPE_OF_CONSTANT = {
 _INTEGER_BITS = {types.SMALLINT: 15, types.INTEGER: 31, types.BIGINT: 63}
 
 
+def type_name(type: Type) -> str:
+    """As the policy spells it."""
+    return {Kind.DOUBLE: "double", Kind.NUMERIC: "decimal"}.get(type.kind, type.kind.value)
+
+
 def stated_type(key: tuple[str, ...], column: ColumnPolicy) -> Type | None:
     if column.scale is not None and column.type not in (None, "decimal"):
         raise Mistake((*key, "scale"), f'only type = "decimal" has a scale, and this is {column.type}')

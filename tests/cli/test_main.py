@@ -42,7 +42,7 @@ def test_check_tells_the_owner_and_makes_no_ledger(gateway, tmp_path):
     outcome = gateway("check")
     assert outcome.status == 0
     assert "for the owner alone" in outcome.out
-    assert "warning: t.age: 1 cell (row 2) read as NULL" in outcome.out
+    assert "warning: t.age: 1 cell (line 3) read as NULL" in outcome.out
     assert not list(tmp_path.glob("ledger*"))
 
 
@@ -66,7 +66,7 @@ def test_the_documented_policy_loads(gateway, tmp_path):
     [
         (TABLE + "\nmax_row = 1", ROWS, 2, "gateway.toml: tables.t.max_row: unknown key"),
         (TABLE.replace("t.csv", "u.csv"), ROWS, 2, "tables.t.file: there is no file"),
-        (TABLE, ROWS + "3\n", 1, "line 4: expected 2 cells"),
+        (TABLE, ROWS + "3,4,5\n", 1, "line 4: expected 2 cells"),
     ],
 )
 def test_a_mistake_gets_a_message_and_a_status(gateway, tmp_path, tables, rows, status, message):

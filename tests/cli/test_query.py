@@ -59,7 +59,9 @@ def test_one_answer_in_each_format_until_the_budget_is_gone(query):
 def test_the_price_is_set_by_epsilon_or_by_margin(query):
     by_epsilon = json.loads(query("SELECT count(*) FROM t", "--epsilon", "0.5", "--format", "json").out)
     assert by_epsilon["budget"]["epsilon_spent"] == pytest.approx(0.5, rel=0.02)
-    by_margin = json.loads(query("SELECT count(*) FROM t", "--margin", "50", "--format", "json").out)
+    by_margin = json.loads(
+        query("SELECT count(age) FROM t WHERE age > 40", "--margin", "50", "--format", "json").out
+    )
     assert 48 <= by_margin["margins"][0][0] <= 50
 
 

@@ -75,9 +75,10 @@ def test_the_environment_is_read_and_its_secrets_are_not_shown(tmp_path, monkeyp
     policy = load(tmp_path, top='ledger = "postgresql://u:${SECRET}@db/ledger"')
     assert policy.ledger == "postgresql://u:hunter2@db/ledger"
     assert "hunter2" not in repr(policy)
-    with pytest.raises(UsageError, match="not supported") as raised:
-        load(tmp_path, top='source = "postgresql://u:${SECRET}@db/shop"')
-    assert "hunter2" not in raised.value.message
+    live = load(tmp_path, top='source = "postgresql://u:${SECRET}@db/shop"')
+    assert (live.source, live.source_url) == (None, "postgresql://u:hunter2@db/shop")
+    assert "hunter2" not in repr(live)
+    assert live.fingerprint("people") == policy.fingerprint("people")
 
 
 def test_tls_paths_are_relative_to_the_policy(tmp_path):
@@ -145,7 +146,7 @@ def test_the_fingerprint_follows_what_affects_answers(tmp_path):
         ({"budget": BUDGET + 'composition = "Gausian"'}, 'did you mean "gaussian"?'),
         ({"budget": BUDGET + 'ledger = "x.db"'}, "budget.ledger: this key belongs at the top"),
         ({"budget": "budget = 3"}, "budget: expected a table of keys"),
-        ({"top": 'source = "sc://cluster"'}, "source: sc:// sources are not supported"),
+        ({"top": 'refresh = "dayly"'}, 'refresh: expected one of "hourly", "daily"'),
         ({"top": 'ledger = "mysql://x"'}, "ledger: expected a path or a postgresql:// URL"),
         ({"top": 'ledger = "${NO_SUCH_VARIABLE}"'}, "ledger: the environment variable NO_SUCH_VARIABLE"),
         ({"top": "a = " + "[" * 5000}, "nested too deeply"),

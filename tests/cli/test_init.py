@@ -1,0 +1,233 @@
+import os
+import pty
+import re
+import subprocess
+import tomllib
+from datetime import date
+
+import duckdb
+import psycopg
+import pytest
+
+from tests.support.policies import Source
+from tests.support.saved_files import CLEAN, DAY_FIRST, FORMS, HEADER, MONTH_FIRST, ROWS, text, workbook
+from tests.support.server import GATEWAY
+
+SHOP = """
+    CREATE TABLE people (id INTEGER PRIMARY KEY, age SMALLINT, tags INTEGER[]);
+    CREATE TABLE clinics (id INTEGER PRIMARY KEY, name TEXT);
+    CREATE TABLE visits (id INTEGER PRIMARY KEY, patient INTEGER REFERENCES people (id),
+                         clinic INTEGER REFERENCES clinics (id), day DATE);
+    CREATE TABLE charges (visit INTEGER REFERENCES visits (id), amount DECIMAL(6, 2), kind TEXT);
+    INSERT INTO people SELECT n, 20 + n, NULL FROM generate_series(1, 20) t(n);
+    INSERT INTO clinics VALUES (1, 'a');
+    INSERT INTO visits SELECT n, 1 + n % 20, 1, DATE '2024-03-01' FROM generate_series(1, 40) t(n);
+    INSERT INTO charges SELECT 1 + n % 40, 1.25 * n, 'fee' FROM generate_series(1, 80) t(n);
+"""
+
+
+def tables(folder):
+    return tomllib.loads((folder / "gateway.toml").read_text())["tables"]
+
+
+def loaded(folder, table):
+    source = Source(folder / "gateway.toml")
+    try:
+        return source.rows(table), source.warnings
+    finally:
+        source.adapter.close()
+
+
+def take_suggestions(folder):
+    policy = folder / "gateway.toml"
+    policy.write_text(
+        re.sub(r'(?m)^# (?=max_rows|\S*\.(min|max|values) =|".*"\.|   |\])', "", policy.read_text())
+    )
+
+
+def save(path, content):
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+DRAFTED = {
+    **{name: FORMS[name] for name in FORMS if name not in ("untidy values", "crlf", "cr", "other markers")},
+    "day first": text(joined=DAY_FIRST),
+    "month first": text(joined=MONTH_FIRST),
+    "short years": text(joined=["1/2/24", "12/25/23", None, "3/4/22"]),
+    "units row": CLEAN.replace("\n", "\n,,,(EUR),(day),,\n", 1),
+}
+
+
+@pytest.mark.parametrize("form", DRAFTED)
+def test_the_draft_reads_each_form_as_the_clean_file(gateway, tmp_path, form):
+    save(tmp_path / "t.csv", DRAFTED[form])
+    outcome = gateway("init", "t.csv", "--unit", "id")
+    assert (outcome.status, outcome.err) == (0, "")
+    assert "Zoë €" in outcome.out
+    rows, warnings = loaded(tmp_path, "t")
+    assert rows == ROWS
+    assert bool(warnings) == (form in ("empty rows", "repeated header", "NA"))
+
+
+def test_the_way_to_read_the_file_is_pinned(gateway, tmp_path):
+    content = "Members\n" + text(";", income=["1.200", "52,5", None, 1], joined=DAY_FIRST) + "Total;;;1;;;\n"
+    save(tmp_path / "Our Members (2).CSV", content.encode("cp1252"))
+    assert gateway("init", "Our Members (2).CSV", "--unit", "ID").status == 0
+    assert tables(tmp_path)["our_members_2"]["read"] == {
+        "encoding": "windows-1252",
+        "separator": ";",
+        "header_line": 2,
+        "extra_rows": "drop",
+        "decimal": ",",
+        "dates": "day-first",
+    }
+
+
+def test_what_the_rows_show_is_only_suggested(gateway, tmp_path):
+    lines = [f'{n},{17 + n},{n * 1371.13},"{"ab"[n % 2]}\n[x]",2021-03-04' for n in range(60)]
+    lines += ["99,30,1,secret,2021-03-04"] * 12  # many rows, but of one person
+    save(tmp_path / "t.csv", "\n".join(['id,age,"pay ""net""",kind,day', *lines]))
+    assert gateway("init", "t.csv", "--unit", "id").status == 0
+    policy = tmp_path / "gateway.toml"
+    assert all(list(facts) == ["type"] for facts in tables(tmp_path)["t"]["columns"].values())
+    assert "max_rows" not in tables(tmp_path)["t"]
+    assert "secret" not in policy.read_text()
+    assert policy.stat().st_mode & 0o077 == 0
+    take_suggestions(tmp_path)
+    assert tables(tmp_path)["t"]["columns"] == {
+        "id": {"type": "integer"},
+        "age": {"type": "integer", "min": 0, "max": 80},
+        'pay "net"': {"type": "double", "min": 0, "max": 90_000},
+        "kind": {"type": "text", "values": ["a\n[x]", "b\n[x]"]},
+        "day": {"type": "date", "min": date(2021, 1, 1), "max": date(2021, 12, 31)},
+    }
+    assert loaded(tmp_path, "t")[1] == ["t.kind: 12 cells (first on line 122) outside the declared values"]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "status", "message"),
+    [
+        (CLEAN, [], 2, "Add --unit with the column that identifies a person (perhaps id)"),
+        (CLEAN, ["--unit", "idd"], 2, 'did you mean "id"'),
+        (CLEAN, ["--unit", "id", "--public", "u"], 2, 'there is no table "u"'),
+        (CLEAN, ["--unit", "id", "--read", "date=x"], 2, 'did you mean "dates"'),
+        (CLEAN + "5,a,b,c,d,e,f,g\n", ["--unit", "id"], 1, "line 6: expected 7 cells"),
+        (CLEAN.partition("\n")[2], ["--one-row-per-unit"], 2, "expected column names"),
+        ("id,day\n1,01/02/2024\n", ["--unit", "id"], 2, "--read dates=day-first or --read dates=month-first"),
+        ('id,n\n1,"1,200"\n2,3.5e1x\n' + "3,4\n" * 20, ["--unit", "id"], 2, "--read decimal=."),
+        ("", ["--unit", "id"], 1, "is empty"),
+    ],
+    ids=range(9),
+)
+def test_a_failure_names_its_cause_and_leaves_no_file(gateway, tmp_path, content, options, status, message):
+    save(tmp_path / "t.csv", content)
+    outcome = gateway("init", "t.csv", *options)
+    assert outcome.status == status and message in outcome.err
+    assert os.listdir(tmp_path) == ["t.csv"]
+
+
+def test_a_failure_while_writing_keeps_the_old_policy(gateway, tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    save(tmp_path / "t.csv", CLEAN)
+    save(tmp_path / "gateway.toml", "mine")
+    assert "--force" in gateway("init", "t.csv", "--unit", "id").err
+    with monkeypatch.context() as patched:
+        patched.setattr(os, "fsync", full)
+        assert "No space left" in gateway("init", "t.csv", "--unit", "id", "--force").err
+    assert sorted(os.listdir(tmp_path)) == ["gateway.toml", "t.csv"]
+    assert (tmp_path / "gateway.toml").read_text() == "mine"
+    assert gateway("init", "t.csv", "--unit", "id", "--force").status == 0
+    assert tables(tmp_path)["t"]["unit"] == "id"
+
+
+def test_at_a_terminal_it_asks(tmp_path):
+    save(tmp_path / "t.csv", "id,day\n1,01/02/2024\n")
+    screen, terminal = pty.openpty()
+    os.write(screen, b"american\nmonth-first\nnobody\nid\n")
+    done = subprocess.run(
+        [GATEWAY, "init", "t.csv"], cwd=tmp_path, stdin=terminal, stdout=terminal, timeout=120
+    )
+    os.close(terminal)
+    shown = b""
+    while b"Who is protected?" not in shown:
+        shown += os.read(screen, 2**16)
+    os.close(screen)
+    assert done.returncode == 0
+    assert loaded(tmp_path, "t")[0] == [(1, date(2024, 1, 2))]
+
+
+def test_a_folder_is_linked_by_its_keys(gateway, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    save(data / "people.csv", "id,age\n007,30\n012,40\n")
+    save(data / "visits.tsv", "id\tperson_id\n1\t7\n2\t12\n3\t7\n")
+    duckdb.execute(f"COPY (SELECT 1.0::DOUBLE AS visit_id, 5 AS amount) TO '{data}/charges.parquet'")
+    save(data / "clinics.csv", "id,name\n1,a\n")
+    save(data / "rooms.csv", "id,name\n1,a\n")
+    save(data / "notes.md", "hello")
+    assert "--unit people.id" in gateway("init", "data", "--unit", "id").err
+    outcome = gateway("init", "data", "--unit", "person_id", "--public", "rooms", "--max-rows", 3)
+    assert "notes.md is left out" in outcome.out and re.search("clinics +left out", outcome.out)
+    drafted = tables(tmp_path)
+    assert {name: it.get("unit") or it.get("unit_via") or it["public"] for name, it in drafted.items()} == {
+        "people": "id",
+        "visits": "person_id",
+        "charges": {"column": "visit_id", "table": "visits", "key": "id"},
+        "rooms": True,
+    }
+    assert drafted["people"]["entity"] == drafted["visits"]["entity"]
+    assert loaded(tmp_path, "people") == ([(7, 30), (12, 40)], [])
+
+
+def test_ids_that_are_not_all_numbers_are_text(gateway, tmp_path):
+    save(tmp_path / "t.csv", "id\n" + "".join(f"{n}\n" for n in range(30)) + "A7\n")
+    assert gateway("init", "t.csv", "--unit", "id").status == 0
+    assert loaded(tmp_path, "t")[0][-1] == ("A7",)
+
+
+def test_rows_taken_for_people_are_questioned_if_an_id_repeats(gateway, tmp_path):
+    save(tmp_path / "t.csv", "user_id,n\n1,2\n1,3\n")
+    assert "use --unit user_id" in gateway("init", "t.csv", "--one-row-per-unit").out
+
+
+def test_each_sheet_of_a_workbook_is_a_table(gateway, tmp_path):
+    save(tmp_path / "book.xlsx", workbook(lambda book: book.create_sheet("Last year").append(HEADER)))
+    assert gateway("init", "book.xlsx", "--unit", "zip").status == 0
+    assert [it["read"]["sheet"] for it in tables(tmp_path).values()] == ["Sheet", "Last year"]
+    assert list(tables(tmp_path)) == ["sheet", "last_year"]
+
+
+def assert_the_shop(outcome, folder):
+    assert outcome.status == 0, outcome.err
+    assert "tags is left out" in outcome.out
+    take_suggestions(folder)
+    drafted = tables(folder)
+    assert {name: it.get("unit") or it["unit_via"] for name, it in drafted.items()} == {
+        "people": "id",
+        "visits": "patient",
+        "charges": {"column": "visit", "table": "visits", "key": "id"},
+    }
+    assert [drafted[name]["max_rows"] for name in ("people", "visits", "charges")] == [1, 2, 5]
+    assert drafted["charges"]["columns"]["amount"] == {"type": "decimal", "min": 0, "max": 110}
+    assert drafted["charges"]["columns"]["kind"]["values"] == ["fee"]
+
+
+def test_a_duckdb_file_is_linked_by_its_foreign_keys(gateway, tmp_path):
+    with duckdb.connect(tmp_path / "shop.duckdb") as shop:
+        shop.execute(SHOP)
+    assert_the_shop(gateway("init", "shop.duckdb", "--unit", "people.id"), tmp_path)
+    assert gateway("check").out.endswith("with no warnings.\n")
+
+
+def test_a_postgresql_database_is_linked_by_its_foreign_keys(gateway, tmp_path, postgres):
+    url = postgres.new_database()
+    with psycopg.connect(url) as shop:
+        shop.execute(SHOP)
+    outcome = gateway("init", url.replace("@", ":hunter2@"), "--unit", "patient")
+    assert "hunter2" not in outcome.out + outcome.err
+    assert_the_shop(outcome, tmp_path)
+    assert f'source = "{url}"' in (tmp_path / "gateway.toml").read_text()
+    assert gateway("check").out.endswith("with no warnings.\n")
+    absent = gateway("init", url.replace("@", ":hunter2@") + "x", "--force")
+    assert absent.status == 1 and "does not exist" in absent.err and "hunter2" not in absent.err
