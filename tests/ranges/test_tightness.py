@@ -212,6 +212,12 @@ def test_long_lists_and_cases():
     assert range_of(Case(BIGINT, arms, free), facts).values >= set(range(-999, 1)) | set(range(1000, 10_000))
 
 
+def test_a_long_list_under_a_long_case_keeps_its_bounds():
+    facts = {free: Range(values=frozenset(range(10_000)))}
+    arms = ((holds("gt", apply("add", free, integer(k)), m), apply("coalesce", free, m)) for k in range(1000))
+    assert ends(Case(BIGINT, tuple(arms), free), FACTS | facts) == (-3, 9999)
+
+
 def test_shared_subexpressions_are_not_walked_once_for_each_path():
     expr = free
     for depth in range(40):

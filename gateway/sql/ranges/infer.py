@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import TypeAlias
 
 from adapters import build
@@ -104,7 +105,8 @@ class _Scope:
         if isinstance(expr, Literal):
             known = exactly(expr.value)
         elif not isinstance(expr, Call | Case):
-            known, fact = fact or ANYTHING, None
+            known = self.facts[key] = fitted(fact or ANYTHING, expr.type)  # once, for narrower scopes too
+            fact = None
         elif self._allowance.spent and key in self._looser:
             known = self._looser[key]
         elif isinstance(expr, Case):
@@ -113,12 +115,17 @@ class _Scope:
             known = join_all([truth for truth, learnt in self._truths(expr) if learnt is not None])
         else:
             call = without_interval(expr)
-            operands = list(map(self.range, call.args))
+            operands = list(map(self._affordable, map(self.range, call.args)))
             squared = expr.op == "mul" and self.keys.of(expr.args[0]) == self.keys.of(expr.args[1])
             known = range_of_call(call, operands, squared, self._allowance)
         known = fitted(known if fact is None else known.meet(fact), expr.type)
         self._ranges[key] = known
         return known
+
+    def _affordable(self, known: Range) -> Range:
+        if known.values is None or self._allowance.spend(len(known.values)):
+            return known
+        return replace(known, values=None)
 
     def _case(self, case: Case) -> Range:
         results: list[Range] = []
@@ -200,6 +207,8 @@ class _Scope:
             part, limit = pending.pop()
             key = self.keys.of(part)
             before = learnt.get(key) or self.range(part)
+            if part is not expr and not self._allowance.spend(len(before.values or ())):
+                continue
             after = fitted(before.meet(limit), part.type)
             if after.impossible:
                 return None
