@@ -49,6 +49,9 @@ class PostgresAdapter(LiveAdapter):
         with ExitStack() as stack:
             yield _Snapshot(self._pool, self.tables, control, stack)
 
+    def render(self, tree: Relation) -> str:
+        return PostgresRenderer(tree, self.tables).sql
+
     def close(self) -> None:
         self._pool.close()
 

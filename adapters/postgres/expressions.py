@@ -12,7 +12,7 @@ from adapters.sql import notation
 from adapters.sql.scalars import Rule, reach, sized
 from adapters.sql.sizes import ANY, Size
 from adapters.tree import Call, Subquery
-from adapters.types import BOOLEAN, DATE, NUMERIC, WIDE_INTEGER, Interval, Kind, Type, Value
+from adapters.types import BIGINT, BOOLEAN, DATE, NUMERIC, WIDE_INTEGER, Interval, Kind, Type, Value
 
 _INTEGERS = {5: "smallint", 10: "integer", 19: "bigint", 38: "numeric"}
 _NAMES = {Kind.UNKNOWN: "text", Kind.NUMERIC: "numeric", Kind.TIMESTAMP: "timestamp"}
@@ -71,6 +71,8 @@ class PostgresScalars(Times):
             return self.typed(f"{operand}::integer", target)
         if target.is_float or not target.is_number:
             return self.typed(operand, target)
+        if source.kind is Kind.INTEGER and source != target == WIDE_INTEGER:
+            return self.typed(operand, BIGINT)
         if not source.is_float:
             return self.from_exact(operand, reach(call, operand), source.scale or 0, target)
         if source == NUMERIC and target.kind is Kind.INTEGER:

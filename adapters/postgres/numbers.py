@@ -59,7 +59,8 @@ class Numbers(Floats):
         """A test of whether `{0}`, an exact number, is in the type's range."""
         if type.kind is Kind.INTEGER:
             return f"{{0}} BETWEEN {-integer_limit(type)} AND {integer_limit(type) - 1}"
-        return f"abs({{0}}) < 1e{(type.precision or 0) - (type.scale or 0)}"
+        limit = f"1e{(type.precision or 0) - (type.scale or 0)}"
+        return f"{{0}} > -{limit} AND {{0}} < {limit}"
 
     def from_float(self, operand: str, type: Type) -> str:
         size = Size(Fraction(0), size_of(operand).most + 1)

@@ -1,0 +1,91 @@
+"""Every tree that the gateway runs on a live engine gives the very rows that it gives on DuckDB."""
+
+import random
+import re
+from collections import Counter
+from contextlib import closing, contextmanager
+
+import pytest
+
+from adapters.base import Control
+from gateway.errors import Refused
+from gateway.policy import load_policy
+from gateway.release.steps import Release
+from gateway.source import open_source
+from tests.support import generated, tpch
+from tests.support.gateway import serving
+
+
+class Twin:
+    def __init__(self, gateway, reference):
+        self.gateway, self.reference, self.trees = gateway, reference, 0
+
+    def ask(self, sql, monkeypatch, epsilon=1000, **settings):
+        """How many trees were compared."""
+        run, seen = Release._run, []
+
+        def both(release, tree):
+            seen.append((run(release, tree), self.reference.run(tree, Control())))
+            return seen[-1][0]
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Release, "_run", both)
+            self.gateway.analyst(epsilon).ask(sql, **settings)
+        for ours, theirs in seen:
+            assert spelled(ours) == spelled(theirs), sql
+        return len(seen)
+
+
+def spelled(rows):
+    """By spelling, but for the sign of a zero among the values of a quantile, which are never shown."""
+    return Counter(re.sub(r"-0\.0\b", "0.0", repr(row)) for row in rows)
+
+
+@contextmanager
+def twin_of(engine, config):
+    with serving(engine.policy(config)) as gateway, closing(open_source(load_policy(config))[0]) as reference:
+        yield Twin(gateway, reference)
+
+
+@pytest.fixture(scope="module")
+def warehouse(live_engine, tmp_path_factory):
+    with twin_of(live_engine, tpch.generate(tmp_path_factory.mktemp("tpch"), 0.003)) as twin:
+        yield twin
+
+
+@pytest.fixture(scope="module")
+def hostile(live_engine, tmp_path_factory):
+    config = generated.write_files(tmp_path_factory.mktemp("hostile"), generated.hostile_tables(2, 300))
+    with twin_of(live_engine, config) as twin:
+        yield twin
+
+
+@pytest.fixture(scope="module")
+def texts():
+    return tpch.queries()
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("number", tpch.ANSWERED)
+def test_tpch(warehouse, texts, monkeypatch, number):
+    private = re.search(r"\b(customer|orders|lineitem)\b", texts[number])
+    assert bool(warehouse.ask(texts[number], monkeypatch)) == bool(private)
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("name", tpch.SHAPES)
+def test_shapes(warehouse, monkeypatch, name):
+    assert warehouse.ask(tpch.SHAPES[name], monkeypatch)
+
+
+@pytest.mark.integration
+def test_generated_queries(live_engine, hostile, monkeypatch):
+    draw, trees = random.Random(7), 0
+    count = 40 if live_engine.name == "postgres" else 12
+    for _ in range(count):
+        sql, _ = generated.query(draw, wild=True)
+        try:
+            trees += hostile.ask(sql, monkeypatch, mechanism=draw.choice(["gaussian", "laplace"]))
+        except Refused as error:
+            assert "database" not in error.message, sql
+    assert trees > count
