@@ -5,7 +5,9 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+
+from gateway.progress import watching
 
 _PATIENCE_SECONDS = 0.5
 _PERIOD_SECONDS = 0.1
@@ -25,6 +27,23 @@ def progress_bar(step: str, done: Callable[[], float | None]) -> Iterator[None]:
     finally:
         finished.set()
         thread.join()
+
+
+@contextmanager
+def statement_progress() -> Iterator[None]:
+    """A bar for each long step that a statement reports."""
+    shares: dict[str, float] = {}
+    with ExitStack() as bar:
+
+        def watch(what: str, done: int, total: int) -> None:
+            if what not in shares:
+                bar.close()
+                shares.clear()
+                bar.enter_context(progress_bar(what, lambda: shares.get(what)))
+            shares[what] = done / max(total, 1)
+
+        with watching(watch):
+            yield
 
 
 def _draw(step: str, done: Callable[[], float | None], finished: threading.Event) -> None:

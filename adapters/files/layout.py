@@ -157,7 +157,7 @@ def _header_place(rows: Sequence[_Row]) -> int:
 def _starts_with_units(body: Sequence[_Row]) -> bool:
     if len(body) < 3 or not body[0].wordy:
         return False
-    if len(body[0].cells) > 1 and all(re.fullmatch("[-–—=]+", cell) for cell in body[0].cells):
+    if len(body[0].cells) > 1 and all(re.fullmatch("[-–—=]*", cell) for cell in body[0].cells):
         return True
     figures = [
         cell

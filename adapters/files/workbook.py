@@ -49,6 +49,5 @@ def convert_workbook(path: Path, reading: Reading, folder: Path) -> Workbook:
         raise Undecided(f'{path} has no sheet "{reading.sheet}"', "sheet", *reply["names"][:10])
     if not reply["written"]:
         raise SourceError(f"{path} is empty; expected a sheet with a header row of column names")
-    warning = f"{path.name} has formulas that were never calculated, which read as NULL; open it and save it"
     sheets = [Sheet(name, folder / f"{place}.csv") for place, name in enumerate(reply["written"])]
-    return Workbook(sheets, [warning] * reply["uncalculated"])
+    return Workbook(sheets, [f"{path.name} {warning}" for warning in reply["warnings"]])

@@ -22,7 +22,13 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-_UNCALCULATED = re.compile(rb'<c (?![^>]*t="str")[^>]*><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+_UNREAD = {  # the reader gives empty cells for both. Each has a part that is quick to look for.
+    "has formulas that were never calculated, which read as NULL; open it and save it": (
+        b"</f>",
+        re.compile(rb'<c (?![^>]*t="str")[^>]*><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'),
+    ),
+    "has cells with errors such as #DIV/0!, which read as NULL": (b' t="e"', re.compile(rb"<v>#(?!N/A)")),
+}
 
 
 def _text(cell: object, decimal: str) -> str:
@@ -56,18 +62,18 @@ def _rows(sheet: CalamineSheet, decimal: str) -> Iterator[list[str]]:
         yield row if number >= top else []
 
 
-def _has_uncalculated(file: BinaryIO) -> bool:
-    """A program that writes formulas stores no results, and the reader gives empty cells for them."""
+def _warnings(file: BinaryIO) -> list[str]:
     if not zipfile.is_zipfile(file):
-        return False
+        return []
+    found = set()
     with zipfile.ZipFile(file) as archive:
-        for name in archive.namelist():
-            if name.startswith("xl/worksheets/"):
-                with archive.open(name) as part:
-                    while chunk := part.read(2**22):
-                        if b"</f>" in chunk and _UNCALCULATED.search(chunk):
-                            return True
-    return False
+        for name in (name for name in archive.namelist() if name.startswith("xl/worksheets/")):
+            with archive.open(name) as part:
+                while chunk := part.read(2**22):
+                    found |= {
+                        text for text, (sign, it) in _UNREAD.items() if sign in chunk and it.search(chunk)
+                    }
+    return sorted(found)
 
 
 def _convert(file: BinaryIO, folder: Path, wanted: str | None, decimal: str) -> dict[str, object]:
@@ -84,7 +90,7 @@ def _convert(file: BinaryIO, folder: Path, wanted: str | None, decimal: str) -> 
             with (folder / f"{len(written)}.csv").open("w", encoding="utf-8", newline="") as target:
                 csv.writer(target).writerows(_rows(sheet, decimal))
             written.append(name)
-    return {"names": names, "written": written, "uncalculated": _has_uncalculated(file)}
+    return {"names": names, "written": written, "warnings": _warnings(file)}
 
 
 def main() -> None:

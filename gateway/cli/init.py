@@ -245,7 +245,7 @@ def _write(target: Path, text: str, *, replace: bool) -> list[str]:
 
 
 def _conclude(survey: Survey, warnings: Sequence[str], target: Path, config: Path | None) -> None:
-    from gateway.inspection.outlook import as_typed
+    from gateway.inspection.names import as_typed
 
     def protects(table: DraftTable) -> str:
         if table.via:

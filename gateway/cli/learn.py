@@ -12,7 +12,7 @@ import typer
 
 from gateway.cli.common import ConfigOption, report
 from gateway.cli.output import Format, tell
-from gateway.cli.query import _priced
+from gateway.cli.query import priced_settings
 from gateway.errors import GatewayError, Refused, UsageError
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def learn(
     rules = _named(rule)
     sql = loss_query(source, period, rules, where, max_loss)
     policy = load_policy(config)
-    settings = _priced(policy.analyst.strict, epsilon, margin)
+    settings = priced_settings(policy.analyst.strict, epsilon, margin)
     with Service(policy) as service:
         with owner_errors():
             service.accountant.standing(analyst)

@@ -42,7 +42,7 @@ def query(
     from gateway.service import Service
 
     policy = load_policy(config)
-    settings = _priced(policy.analyst.strict, epsilon, margin)
+    settings = priced_settings(policy.analyst.strict, epsilon, margin)
     if population:
         settings = settings.with_value("population", "on")
     script = _script(sql)
@@ -58,7 +58,7 @@ def query(
             raise typer.Exit(error.exit_status) from None
 
 
-def _priced(strict: bool, epsilon: str | None, margin: str | None) -> Settings:
+def priced_settings(strict: bool, epsilon: str | None, margin: str | None) -> Settings:
     from gateway.settings import Settings
 
     if epsilon is not None and margin is not None:
@@ -93,11 +93,17 @@ def _run(service: Service, analyst: str, settings: Settings, script: str, format
     from gateway.cli import answers
     from gateway.ledger import owner_errors
     from gateway.session import Session
+    from gateway.terminal import statement_progress
 
     session = Session(service, analyst)
     session.settings = settings
     shown = False
-    for reply in session.run(script):
+    replies = iter(session.run(script))
+    while True:
+        with statement_progress():
+            reply = next(replies, None)
+        if reply is None:
+            return
         if reply.result is None:
             answers.show_notices(reply.notices)
         elif format is Format.JSON:

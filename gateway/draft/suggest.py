@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from datetime import date
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 
@@ -11,6 +12,7 @@ from gateway.draft.owners import is_id, key_text
 
 LEAST_PEOPLE = 10  # who must share a value for it to be suggested
 MOST_VALUES = 60
+_DATE_NAME = re.compile(r"(?i)date|datum|day|time|born|birth|dob|since|(ed|_at|_on)$")
 
 
 def suggest(survey: Survey) -> None:
@@ -90,6 +92,11 @@ def _suggest_bounds(survey: Survey, table: DraftTable, column: DraftColumn) -> N
         grid = Decimal(1).scaleb(-min(column.type.scale, 10))
         least, most = least.quantize(grid, ROUND_FLOOR), most.quantize(grid, ROUND_CEILING)
     column.suggested = {"min": least, "max": most}
+    if table.reading and least >= 10_000 and most <= 60_000 and _DATE_NAME.search(column.name):
+        survey.notes.append(
+            f"{table.name}.{column.name} may be a spreadsheet's count of days; "
+            'if so, give it type = "date" and dates = "serial"'
+        )
 
 
 def _suggest_values(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,7 +11,8 @@ from adapters.tree import Expr, Relation
 from adapters.types import Row, Value
 from gateway.caller import utc_now
 from gateway.errors import Refused
-from gateway.plan.explain import _margin as expected_margin
+from gateway.inspection.names import as_typed
+from gateway.plan.explain import expected_margin
 from gateway.plan.model import Plan, Public
 from gateway.plan.planner import plan
 from gateway.policy.schema import Schema, TableSchema
@@ -20,7 +20,6 @@ from gateway.settings import Settings
 from gateway.sql.bind import bind
 from gateway.sql.fold import fold
 from gateway.sql.parse import parse
-from gateway.sql.syntax.tokens import RESERVED
 
 _RISK = float(1 - Settings().confidence)
 _NOTABLY = 0.95  # of a margin: a smaller gain is not worth a change of rule
@@ -56,13 +55,6 @@ def better_rule(budget: Budget, cap: Budget) -> tuple[str, float] | None:
     best = min(margins, key=margins.__getitem__)
     ratio = margins[best] / margins[budget.rule]
     return (best, ratio) if ratio < _NOTABLY else None
-
-
-def as_typed(name: str) -> str:
-    """A name as an analyst would write it: in quotes only where it needs them."""
-    if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) and name.lower() not in RESERVED:
-        return name
-    return '"' + name.replace('"', '""') + '"'
 
 
 def _count_margin(budget: Budget, cap: Budget) -> float:

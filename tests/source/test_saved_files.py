@@ -147,9 +147,10 @@ def test_a_workbook_has_merged_cells_and_numbers_typed_as_text(tmp_path):
         assert source.rows("t") == changed("region", ["north", "south", "south", "south"])
 
 
-def test_formulas_without_results_are_reported(tmp_path):
-    with opened(tmp_path, TABLE.format(""), t=workbook(rows=changed("income", ["=1+1"] * 4))) as source:
-        assert "never calculated" in source.warnings[0]
+@pytest.mark.parametrize(("cell", "warning"), [("=1+1", "never calculated"), ("#REF!", "cells with errors")])
+def test_formulas_without_results_are_reported(tmp_path, cell, warning):
+    with opened(tmp_path, TABLE.format(""), t=workbook(rows=changed("income", [cell] * 4))) as source:
+        assert warning in source.warnings[0]
 
 
 def test_a_stray_cell_in_the_far_corner_is_refused(tmp_path):

@@ -1,0 +1,14 @@
+"""Names in the SQL that the owner is shown."""
+
+from __future__ import annotations
+
+import re
+
+from gateway.sql.syntax.tokens import RESERVED
+
+
+def as_typed(name: str) -> str:
+    """A name as an analyst would write it: in quotes only where it needs them."""
+    if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) and name.lower() not in RESERVED:
+        return name
+    return '"' + name.replace('"', '""') + '"'
