@@ -159,7 +159,7 @@ def read(context: Context, value: Any, type: int) -> Any:
         if isinstance(value, str):
             value = value.split() if type in VECTORS else parse_literal(value, types.array_of(types.TEXT))
         return tuple(read(context, item, element) for item in value)
-    if not isinstance(value, str):
+    if value is None or (not isinstance(value, str) and engine_type(type) != "VARCHAR"):
         return value
     if type in NAMED_OIDS and not (value.isascii() and value.isdigit()):
         oid = 0 if value == "-" else _oid_named(context, value, type)
@@ -171,6 +171,6 @@ def read(context: Context, value: Any, type: int) -> Any:
         return parse_literal(value, types.BIGINT)
     if type in (pg.BOOL, *NUMBERS, *TIMES):
         return parse_literal(value, pg.type_of(type))
-    if type in STRINGS or type in (pg.JSON, pg.UNKNOWN):
+    if isinstance(value, str) and (type in STRINGS or type in (pg.JSON, pg.UNKNOWN)):
         return value[:1] if type == pg.CHAR else value
     raise Refused(f"values of type {TYPES[type]['display']} are not supported in a catalog query")

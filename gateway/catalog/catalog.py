@@ -24,7 +24,7 @@ from gateway.catalog.snapshot import Snapshot
 from gateway.catalog.sources import table_name
 from gateway.catalog.system import SYSTEM
 from gateway.catalog.tables import Tables
-from gateway.catalog.terms import NAMED_OIDS, OIDS, RECORD, VECTORS, Term, element_of
+from gateway.catalog.terms import NAMED_OIDS, OIDS, RECORD, VECTORS, Term, check_cost, element_of
 from gateway.errors import InvalidSql, Refused
 from gateway.policy.schema import Schema
 from gateway.result import Result, ResultColumn
@@ -32,6 +32,7 @@ from gateway.sql.parse import Statement, identifier_name
 from gateway.workbench import Workbench
 
 Rows = Sequence[tuple[Any, ...]]
+MAX_SECONDS = 15  # far more than any client's query needs
 _CACHE_BYTES = 16_000_000  # each for translations and for results
 _SNAPSHOTS = 32
 _VALUE_BYTES = 64
@@ -111,7 +112,7 @@ class Catalog:
 
     def _run(self, sql: str, columns: Sequence[ResultColumn], caller: Caller) -> Rows:
         try:
-            rows = self._workbench.run(sql, caller.control)
+            rows = self._workbench.run(sql, caller.control, MAX_SECONDS)
         except Refused as error:
             raise _in_postgresql_terms(error) from None
         types = [column.oid for column in columns]
@@ -177,6 +178,7 @@ def _translate(tree: exp.Expr, context: Context) -> _Translation:
     if query.empty:
         return _Translation(None, columns, parameter_oids)
     sql = replace(query, outputs=[Output(name, _shown(context, term)) for name, term in query.outputs]).sql()
+    check_cost(sql)
     relations = [
         f"{name} AS ({table.select(used)})" for name, (table, used) in context.scanned.items() if name in sql
     ]

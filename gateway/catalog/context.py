@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from adapters.types import Value
 from gateway import pgtypes as pg
@@ -43,6 +43,7 @@ class Context:
         self.scanned: dict[str, tuple[Table, set[int]]] = {}  # by name in the SQL, with the columns used
         self._tables = tables
         self._numbers = itertools.count(1)
+        self.names, self.oids = cache(self._names), cache(self._oids)
 
     def new_name(self) -> str:
         return f"t{next(self._numbers)}"
@@ -75,7 +76,7 @@ class Context:
             if relation.schema == schema
         }
 
-    def names(self, type: int) -> dict[int, str]:
+    def _names(self, type: int) -> dict[int, str]:
         """How regclass and its kin print each OID."""
         if type == pg.REGCLASS:
             return {
@@ -91,7 +92,7 @@ class Context:
             return {function["oid"]: function["proname"] for function in FUNCTIONS}
         return {oid: type["display"] for oid, type in TYPES.items()}
 
-    def oids(self, type: int) -> dict[str, int]:
+    def _oids(self, type: int) -> dict[str, int]:
         """Every spelling that regclass and its kin accept, apart from case and spaces."""
         if type == pg.REGCLASS:
             spellings = {

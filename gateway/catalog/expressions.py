@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -35,6 +36,7 @@ from gateway.sql.parse import check_args, identifier_name, output_name, position
 
 SESSION_WORDS = (exp.CurrentUser, exp.SessionUser, exp.CurrentSchema, exp.CurrentCatalog)
 _CLOCK_WORDS = (exp.CurrentDate, exp.CurrentTimestamp, exp.Localtimestamp)
+_FORMS = {exp.Tuple: "a row of values", exp.Slice: "a slice", exp.Pow: "^", exp.Operator: "this operator"}
 _MAX_PARAMETERS = 65535
 _DOMAINS = {
     "information_schema.sql_identifier": pg.NAME,
@@ -44,7 +46,9 @@ _DOMAINS = {
 }
 
 
-def unsupported(what: str) -> Refused:
+def unsupported(what: str | exp.Expr) -> Refused:
+    if isinstance(what, exp.Expr):
+        what = _FORMS.get(type(what)) or re.sub("(?<=[a-z])(?=[A-Z])", " ", type(what).__name__).upper()
     return Refused(f"{what} is not supported in a catalog query")
 
 
@@ -159,7 +163,7 @@ class Expressions(ABC):
                 return operators.concatenate(context, *self.terms([node.this, node.expression], scope))
             case exp.Neg():
                 return operators.calculate(context, constant(0, pg.INT2), "-", self.term(node.this, scope))
-        raise unsupported(node.key.upper())
+        raise unsupported(node)
 
     def _comparison(self, left: Term, symbol: str, node: exp.Expr, scope: Scope) -> Term:
         if not isinstance(node, exp.Any | exp.All):
@@ -278,7 +282,7 @@ class Expressions(ABC):
         if isinstance(node, exp.Dot) and isinstance(node.this, exp.Identifier):
             schema, node = f"{identifier_name(node.this)}.", node.expression
         if not isinstance(node, exp.Anonymous):
-            raise unsupported(node.key.upper())
+            raise unsupported(node)
         name, nodes = schema + identifier_name(node.this), list(node.expressions)
         if nodes and isinstance(nodes[-1], exp.Order):
             order, nodes[-1] = self._order(nodes[-1], scope), nodes[-1].this

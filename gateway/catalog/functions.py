@@ -17,6 +17,7 @@ from gateway.catalog.terms import (
     array_type,
     constant,
     first_index,
+    for_each,
     list_sql,
     listed,
     quoted,
@@ -35,7 +36,13 @@ _TEMPLATES: tuple[tuple[str, list[int | Loose], int, str], ...] = (
     ("starts_with", [TEXT, TEXT], pg.BOOL, "starts_with({0}, {1})"),
     ("replace", [TEXT, TEXT, TEXT], TEXT, "replace({0}, {1}, {2})"),
     ("translate", [TEXT, TEXT, TEXT], TEXT, "translate({0}, {1}, {2})"),
-    ("split_part", [TEXT, TEXT, INT], TEXT, "split_part({0}, {1}, {2})"),
+    (
+        "split_part",
+        [TEXT, TEXT, INT],
+        TEXT,
+        "CASE WHEN ({0} || {1} || {2}) IS NOT NULL "
+        "THEN coalesce((CASE WHEN {1} = '' THEN [{0}] ELSE string_split({0}, {1}) END)[{2}], '') END",
+    ),
     ("left", [TEXT, INT], TEXT, "left({0}, {1})"),
     ("right", [TEXT, INT], TEXT, "right({0}, {1})"),
     ("btrim", [TEXT], TEXT, "trim({0}, ' ')"),
@@ -64,12 +71,12 @@ _TEMPLATES: tuple[tuple[str, list[int | Loose], int, str], ...] = (
     ),
     ("regexp_replace", [TEXT, TEXT, TEXT], TEXT, "regexp_replace({0}, {1}, {2})"),
     ("regexp_replace", [TEXT, TEXT, TEXT, TEXT], TEXT, "regexp_replace({0}, {1}, {2}, {3})"),
-    ("quote_literal", [TEXT], TEXT, "('''' || replace({0}, '''', '''''') || '''')"),
     (
         "string_to_array",
         [TEXT, TEXT],
         TEXTS,
-        "CASE WHEN {0} = '' THEN [] ELSE string_split({0}, nullif({1}, '')) END",
+        "CASE WHEN {0} = '' THEN [] WHEN {1} = '' AND {0} <> '' THEN [{0}] "
+        "ELSE string_split({0}, coalesce({1}, '')) END",
     ),
     ("cardinality", [ARRAY], pg.INT4, "CAST(len({0}) AS INTEGER)"),
     (
@@ -135,6 +142,13 @@ def _quote_ident(_: Context, name: Term) -> Term:
     )
 
 
+@GENERAL.add("quote_literal", TEXT)
+def _quote_literal(_: Context, text: Term) -> Term:
+    opening = f"CASE WHEN contains({text.sql}, '\\') THEN 'E' ELSE '' END"
+    doubled = rf"regexp_replace({text.sql}, '[\\'']', '\0\0', 'g')"
+    return Term(f"({opening} || '''' || {doubled} || '''')", TEXT)
+
+
 @GENERAL.add("parse_ident", TEXT)
 def _parse_ident(_: Context, name: Term) -> Term:
     text = literal_of(name, "the argument of parse_ident")
@@ -155,7 +169,7 @@ def _format(context: Context, pattern: Term, *arguments: Term) -> Term:
         elif (text := next(texts, None)) is None:
             raise InvalidSql("too few arguments for format()", sqlstate="22023")
         elif piece == "%L":
-            parts.append(f"coalesce('''' || replace({text.sql}, '''', '''''') || '''', 'NULL')")
+            parts.append(f"coalesce({_quote_literal(context, text).sql}, 'NULL')")
         else:
             parts.append((_quote_ident(context, text) if piece == "%I" else text).sql)
     return Term(f"concat({', '.join(parts)})", TEXT)
@@ -172,8 +186,9 @@ def _element(array: Term) -> int:
 
 @GENERAL.add("array_to_string", ARRAY, TEXT)
 def _array_to_string(context: Context, array: Term, separator: Term) -> Term:
-    item = printed(context, Term("item", _element(array))).sql
-    items = f"list_transform({array.sql}, lambda item: {separator.sql} || {item})"
+    items = for_each(
+        array, separator, lambda item, before: Term(f"{before.sql} || {printed(context, item).sql}", TEXT)
+    )
     return Term(f"substring(array_to_string({items}, ''), length({separator.sql}) + 1)", TEXT)
 
 

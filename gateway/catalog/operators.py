@@ -20,6 +20,7 @@ from gateway.catalog.terms import (
     constant,
     element_of,
     engine_type,
+    for_each,
     listed,
     type_name,
 )
@@ -103,8 +104,8 @@ def quantified(context: Context, value: Term, symbol: str, array: Term, *, every
     if array.is_constant and array.value and (symbol, every) in (("=", False), ("<>", True)):
         found = is_in(context, value, [constant(item, element) for item in array.value])
         return condition(f"NOT {found.sql}") if every else found
-    test = compare(context, value, symbol, Term("item", element))
-    tests = f"list_transform({array.sql}, lambda item: {test.sql})"
+    value = cast(context, value, element) if value.type == pg.UNKNOWN else value
+    tests = for_each(array, value, lambda item, other: compare(context, other, symbol, item))
     decided, undecided = ("false", "true") if every else ("true", "false")
     return condition(
         f"CASE WHEN list_contains({tests}, {decided}) THEN {decided} "
@@ -145,4 +146,8 @@ def contain(context: Context, left: Term, symbol: str, right: Term) -> Term:
     arrays = comparable(context, left, symbol, right)
     if element_of(arrays[0].type) is None:
         raise _no_operator(left, symbol, right)
-    return condition(listed(arrays, f" {symbol} "))
+    test = listed(arrays, f" {symbol} ")
+    if symbol != "&&":  # DuckDB skips a NULL item, where PostgreSQL never finds it
+        part, whole = (array.sql for array in (arrays if symbol == "<@" else arrays[::-1]))
+        test += f" AND list_count({part}) + 0 * len({whole}) = len({part})"
+    return condition(test)

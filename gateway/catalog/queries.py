@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from decimal import Decimal
 
 from sqlglot import exp
 
@@ -13,9 +14,10 @@ from gateway.catalog.expressions import order_by, unsupported
 from gateway.catalog.scope import Output, Query, Scope, column_of
 from gateway.catalog.sources import Source, Sources, renamed
 from gateway.catalog.terms import NAMED_OIDS, Term, listed
-from gateway.errors import InvalidSql
+from gateway.errors import InvalidSql, TooLarge
 from gateway.sql.parse import check_args, identifier_name, output_name
 
+MAX_COLUMNS = 1664  # as in PostgreSQL
 _CLAUSES = ("with_", "order", "limit", "offset")
 
 
@@ -32,7 +34,7 @@ class Translator(Sources):
         elif isinstance(node, exp.SetOperation):
             query = self._set_operation(node, scope)
         else:
-            raise unsupported(node.key.upper())
+            raise unsupported(node)
         return replace(query, prefix=prefix) if prefix else query
 
     def _with(self, node: exp.With, scope: Scope) -> str:
@@ -61,7 +63,7 @@ class Translator(Sources):
         shape = Query([Output(label, Term("", term.type)) for label, term in seed.outputs], empty=seed.empty)
         scope.named_queries[identifier_name(alias.this)] = name, shape
         step = self.query(node.expression, scope)
-        _check_widths(seed, step, "UNION")
+        _check_same_width(seed, step, "UNION")
         step = self._retyped(step, [term.type for _, term in seed.outputs])
         union = "UNION" if node.args["distinct"] else "UNION ALL"
         return replace(shape, empty=seed.empty and step.empty), f"({seed.sql()}) {union} ({step.sql()})"
@@ -76,7 +78,7 @@ class Translator(Sources):
         check_args(node, "this", "expression", "distinct", *_CLAUSES)
         word = node.key.upper()
         left, right = self.query(node.this, outer), self.query(node.expression, outer)
-        _check_widths(left, right, word)
+        _check_same_width(left, right, word)
         types = [
             common_type((a.term, b.term), word) for a, b in zip(left.outputs, right.outputs, strict=True)
         ]
@@ -92,6 +94,7 @@ class Translator(Sources):
         rows = [self.terms(row.expressions, scope) for row in node.expressions]
         if len({len(row) for row in rows}) > 1:
             raise InvalidSql("VALUES lists must all be the same length")
+        _check_width(len(rows[0]))
         columns = [unify(self.context, column, "VALUES") for column in zip(*rows, strict=True)]
         alias = self.context.new_name()
         outputs = [
@@ -105,7 +108,10 @@ class Translator(Sources):
         check_args(node, "expressions", "distinct", "from_", "joins", "where", "group", "having", *_CLAUSES)
         source = self.from_clause(node, outer) if node.args.get("from_") else Source("", ())
         scope = Scope(source.columns, outer)
-        outputs = [output for item in node.expressions for output in self._outputs(item, scope)]
+        outputs: list[Output] = []
+        for item in node.expressions:
+            outputs += self._outputs(item, scope)
+            _check_width(len(outputs))
         tail, empty = source.sql and f"FROM {source.sql}", source.empty
         if where := node.args.get("where"):
             test = self.boolean(where.this, scope, "WHERE")
@@ -142,9 +148,10 @@ class Translator(Sources):
     ) -> Term:
         """A key of ORDER BY or GROUP BY: an output's position or name, or an expression."""
         if isinstance(node, exp.Literal) and node.is_int:
-            if not 1 <= int(node.this[:9]) <= len(outputs):
+            place = Decimal(node.this)
+            if not 1 <= place <= len(outputs):
                 raise InvalidSql(f"position {node.this[:20]} is not in select list", sqlstate="42P10")
-            return outputs[int(node.this) - 1].term
+            return outputs[int(place) - 1].term
         if isinstance(node, exp.Column) and isinstance(node.this, exp.Identifier) and not node.table:
             name = identifier_name(node.this)
             found = {term.sql: term for label, term in outputs if label == name}
@@ -179,6 +186,11 @@ def _mentions(node: exp.Expr, name: str) -> bool:
     return any(table.name.lower() == name.lower() for table in node.find_all(exp.Table))
 
 
-def _check_widths(left: Query, right: Query, word: str) -> None:
+def _check_width(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise TooLarge(f"target lists can have at most {MAX_COLUMNS} entries", sqlstate="54011")
+
+
+def _check_same_width(left: Query, right: Query, word: str) -> None:
     if len(left.outputs) != len(right.outputs):
         raise InvalidSql(f"each {word} query must have the same number of columns")

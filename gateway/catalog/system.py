@@ -138,12 +138,13 @@ def _table_is_visible(context: Context, table: Term) -> Term:
 
 @SYSTEM.add("format_type", OID, pg.INT4)
 def _format_type(context: Context, type: Term, modifier: Term) -> Term:
-    size = f"(nullif(greatest({modifier.sql}, 3), 3) - 4)"
+    size = f"(CASE WHEN {modifier.sql} > 4 THEN {modifier.sql} - 4 END)"
     sized = {
         pg.NUMERIC: f"'numeric(' || ({size} >> 16) || ',' || ({size} & 65535) || ')'",
         pg.VARCHAR: f"'character varying(' || {size} || ')'",
         pg.BPCHAR: f"'character(' || {size} || ')'",
     }
+    sized[pg.BPCHAR] = f"coalesce({sized[pg.BPCHAR]}, CASE WHEN {modifier.sql} < 0 THEN 'bpchar' END)"
     arms = " ".join(f"WHEN {oid} THEN {sql}" for oid, sql in sized.items())
     plain = lookup(type, context.names(pg.REGTYPE) | {0: "-"}, TEXT).sql
     unknown = f"CASE WHEN {type.sql} IS NOT NULL THEN '???' END"

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,8 @@ from gateway.catalog.builtins import TYPE_OIDS, TYPES
 from gateway.errors import Refused, TooComplex
 
 MAX_SQL_LENGTH = 16_000_000
+MAX_CODE_LENGTH = 100_000  # without its strings, which hold the rows and cost the engine little
+MAX_NESTED_LAMBDAS = 8  # the engine's time to plan a query doubles with each
 RECORD = TYPE_OIDS["record"]
 NAMED_OIDS = frozenset({pg.REGCLASS, pg.REGTYPE, pg.REGPROC, pg.REGNAMESPACE, pg.REGROLE})  # printed as names
 OIDS = NAMED_OIDS | {pg.OID}
@@ -53,8 +56,27 @@ class Term:
 def check_length(sql: str) -> str:
     """Some translations repeat an operand, so nesting them could double the text at every level."""
     if len(sql) > MAX_SQL_LENGTH:
-        raise TooComplex("the catalog query is too complex", hint="Split it into simpler queries.")
+        raise _too_complex()
     return sql
+
+
+def check_cost(sql: str) -> None:
+    """The engine cannot be interrupted while it plans, so what would take it long is refused."""
+    code = "".join(sql.split("'")[::2])
+    if len(code) > MAX_CODE_LENGTH:
+        raise _too_complex()
+    depths = [0]
+    for mark in re.findall(r"list_transform\(|[()]", code):
+        if mark == ")":
+            depths.pop()
+        else:
+            depths.append(depths[-1] + (mark != "("))
+        if depths[-1] > MAX_NESTED_LAMBDAS:
+            raise _too_complex()
+
+
+def _too_complex() -> TooComplex:
+    return TooComplex("the catalog query is too complex", hint="Split it into simpler queries.")
 
 
 def element_of(type: int) -> int | None:
@@ -94,6 +116,13 @@ def constant(value: Any, type: int) -> Term:
 
 def condition(sql: str, *, never_true: bool = False) -> Term:
     return Term(f"({sql})", pg.BOOL, possible=frozenset([False]) if never_true else None)
+
+
+def for_each(array: Term, other: Term, build: Callable[[Term, Term], Term]) -> str:
+    """A list of `build(item, other)`. DuckDB takes no subquery in a lambda, so `other` is passed in."""
+    item = build(Term("item", int(TYPES[array.type]["typelem"])), Term("pair['other']", other.type))
+    items = f"list_transform(pair['items'], lambda item: {item.sql})"
+    return f"list_transform([{{'items': {array.sql}, 'other': {other.sql}}}], lambda pair: {items})[1]"
 
 
 def lookup(key: Term, table: Mapping[Any, Any], type: int) -> Term:

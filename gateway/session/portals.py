@@ -28,6 +28,7 @@ class Portal:
     formats: tuple[int, ...] = ()  # the protocol's result format codes
     hold: bool = False
     scroll: bool = False
+    binary: bool = False  # declared BINARY, which only a FETCH in a simple query heeds
     serial: int = 0
     reply: Reply | None = None  # the whole of it, once it has run
     position: int = 0  # 0 is before the first row, and one past the last row is after it

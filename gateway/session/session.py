@@ -127,9 +127,8 @@ class Session:
                 return configure.columns_of(command)
             case c.Fetch(name, move=False) if cursor := self.portals.find(name):
                 return self._cursor_columns(cursor)
-            case c.Execute(name) as command:
-                caller = self._start(command)
-                return queries.target_of(self._service, command, self.statements.get(name), caller).columns
+            case c.Execute(name) as command if named := self.statements.find(name):
+                return queries.target_of(self._service, command, named, self._start(command)).columns
         return None
 
     def portal_columns(self, portal: Portal) -> tuple[ResultColumn, ...] | None:
@@ -141,7 +140,9 @@ class Session:
         pieces = split(sql)
         if len(pieces) > 1:
             raise InvalidSql("cannot insert multiple commands into a prepared statement")
-        command = parse_command(pieces[0]) if pieces else c.Empty()
+        if not pieces:
+            return Prepared(c.Empty(), queries.merged_oids(parameter_oids, ()))
+        command = parse_command(pieces[0])
         caller = self._start(command)
         self._service.check_access(self.analyst)
         return self._prepare(command, parameter_oids, caller, len(sql))
@@ -193,7 +194,7 @@ class Session:
             raise Cancelled("canceling statement due to user request")
 
     def check_not_failed(self, command: c.Command) -> None:
-        if self.status is Status.FAILED and not isinstance(command, c.End | c.RollbackTo | c.Empty):
+        if self.status is Status.FAILED and not isinstance(command, c.End | c.RollbackTo):
             raise InvalidSql(
                 "current transaction is aborted, commands ignored until end of transaction block",
                 hint="Run ROLLBACK.",
@@ -267,10 +268,8 @@ class Session:
                 if not command.hold and not self._in_script:
                     transaction.require_block("DECLARE CURSOR")
                 inner = replace(prepared, command=replace(command.query, offset=None))
-                formats = (1,) if command.binary else ()
-                self.portals.add(
-                    name, Portal(inner, parameters, caller, formats, command.hold, command.scroll)
-                )
+                cursor = Portal(inner, parameters, caller, (), command.hold, command.scroll, command.binary)
+                self.portals.add(name, cursor)
                 return Reply("DECLARE CURSOR")
             case c.Fetch():
                 return self._fetch(command, caller)
@@ -353,7 +352,7 @@ class Session:
             page, notices = cursor.page(whole.result or page, fetch), whole.notices if first else ()
         if fetch.move:
             return Reply(f"MOVE {len(page.rows)}", None, notices)
-        return Reply(f"FETCH {len(page.rows)}", page, notices, binary=cursor.formats == (1,))
+        return Reply(f"FETCH {len(page.rows)}", page, notices, binary=cursor.binary)
 
     def _cursor_columns(self, cursor: Portal) -> tuple[ResultColumn, ...] | None:
         # A portal that itself holds a FETCH could name itself.

@@ -58,6 +58,9 @@ class Statements:
         self._named[name] = prepared
         self._size += prepared.size
 
+    def find(self, name: str) -> Prepared | None:
+        return self._named.get(name)
+
     def get(self, name: str) -> Prepared:
         if name not in self._named:
             which = f'prepared statement "{name}"' if name else "unnamed prepared statement"

@@ -68,7 +68,7 @@ class Transaction:
             self.rollback()
         else:
             self.status = Status.FAILED
-            self._undo(self._marks[-1])
+            self.variables, self._lasting = self._marks[-1].variables, self._marks[-1].lasting
 
     def require_block(self, what: str) -> None:
         if self.status is Status.IDLE:

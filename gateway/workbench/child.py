@@ -19,6 +19,7 @@ from gateway.errors import Forbidden, GatewayError, TooLarge
 from gateway.workbench.protocol import MEGABYTE, Frame, Kind, Limits, Sender, receive
 
 _BATCH_ROWS = 8192
+_LONG_STATEMENT = 100_000  # characters
 _CONCURRENT_STATEMENTS = 128
 _CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
@@ -109,11 +110,8 @@ class _Server:
             self._pool.submit(self._answer, frame)
 
     def _stop(self, job: int) -> None:
-        # An interrupt is lost if it comes before the query starts, and is not seen inside one long call.
-        deadline = time.monotonic() + self._limits.grace_seconds
+        # Repeated, because an interrupt is lost if it comes before the query starts.
         while (cursor := self._cursors.get(job)) is not None:
-            if time.monotonic() > deadline:
-                os._exit(1)
             with suppress(duckdb.Error):
                 cursor.interrupt()
             time.sleep(0.01)
@@ -132,15 +130,20 @@ class _Server:
 
     def _execute(self, cursor: duckdb.DuckDBPyConnection, frame: Frame) -> None:
         sql = frame.body.decode()
+        parameters = None
+        if len(sql) > _LONG_STATEMENT:
+            # extract_statements keeps every other thread waiting while it parses. query() does not, and
+            # it too takes only a single SELECT.
+            sql, parameters = "FROM query(?)", [sql]
         statements = cursor.extract_statements(sql)
         if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
             raise Forbidden("only a single SELECT can be run")
         cursor.execute("BEGIN TRANSACTION READ ONLY")
         if frame.kind is Kind.CHECK:
-            cursor.execute(f"EXPLAIN {sql}")
+            cursor.execute(f"EXPLAIN {sql}", parameters)
             self._sender.send(Frame(Kind.DONE, frame.job, pickle.dumps([])))
         else:
-            self._send_rows(cursor.execute(statements[0]), frame.job)
+            self._send_rows(cursor.execute(statements[0], parameters), frame.job)
 
     def _send_rows(self, cursor: duckdb.DuckDBPyConnection, job: int) -> None:
         count = size = 0

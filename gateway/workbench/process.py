@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import math
 import os
 import pickle
 import subprocess
@@ -54,24 +55,32 @@ class _Child:
         )
         self.alive = True
         self._input, self._output = cast(IO[bytes], self.process.stdin), cast(IO[bytes], self.process.stdout)
-        self._sender = Sender(self._input)
+        self._grace_seconds = limits.grace_seconds
+        self._outbox: SimpleQueue[Frame | None] = SimpleQueue()
+        self._unfinished: set[int] = set()
         self._jobs = itertools.count(1)
         self._inboxes: dict[int, SimpleQueue[Frame | None]] = {}
         self._greeted = threading.Event()
         self._greeting: Frame | None = None
-        self._reader = threading.Thread(target=self._read, args=(start, limits), daemon=True)
+        self._outbox.put(Frame(Kind.START, 0, start))
+        self._reader = threading.Thread(target=self._read, args=(limits,), daemon=True)
         self._reader.start()
+        threading.Thread(target=self._write, daemon=True).start()
 
-    def _send(self, frame: Frame) -> None:
-        with suppress(OSError, ValueError):  # it has died, which the reader reports
-            self._sender.send(frame)
+    def _write(self) -> None:
+        """On a thread of its own, so that a full pipe keeps no caller past its deadline."""
+        with suppress(OSError), self._input:  # it has died, which the reader reports
+            sender = Sender(self._input)
+            while frame := self._outbox.get():
+                sender.send(frame)
 
-    def _read(self, start: bytes, limits: Limits) -> None:
+    def _read(self, limits: Limits) -> None:
         try:
-            self._send(Frame(Kind.START, 0, start))
             self._greeting = receive(self._output, MEGABYTE)
             self._greeted.set()
             while frame := receive(self._output, limits.result_bytes):
+                if frame.kind is not Kind.ROWS:
+                    self._unfinished.discard(frame.job)
                 if inbox := self._inboxes.get(frame.job):
                     inbox.put(frame)
         finally:
@@ -82,8 +91,7 @@ class _Child:
             self.process.kill()
             self.process.wait()
             self._output.close()
-            with suppress(OSError):
-                self._input.close()
+            self._outbox.put(None)
 
     def wait_until_ready(self, control: Control) -> None:
         while not self._greeted.wait(_POLL_SECONDS):
@@ -101,7 +109,8 @@ class _Child:
         try:
             with control.stoppable(lambda: inbox.put(None)):
                 if self.alive:
-                    self._send(Frame(kind, job, sql))
+                    self._unfinished.add(job)
+                    self._outbox.put(Frame(kind, job, sql))
                     while frame := inbox.get(timeout=clock.seconds_left()):
                         if frame.kind is Kind.FAILED:
                             raise _error(frame.body)
@@ -110,11 +119,22 @@ class _Child:
                             return rows
             control.check()
             raise _Died
-        except BaseException:
-            self._send(Frame(Kind.CANCEL, job))
-            raise
         finally:
             del self._inboxes[job]
+            if self.alive and job in self._unfinished:
+                self._abandon(job)
+
+    def _abandon(self, job: int) -> None:
+        """DuckDB sees no interrupt while it parses or inside one long call. Then the process must go."""
+
+        def end_if_stuck() -> None:
+            if job in self._unfinished:
+                self.process.kill()
+
+        self._outbox.put(Frame(Kind.CANCEL, job))
+        timer = threading.Timer(self._grace_seconds, end_if_stuck)
+        timer.daemon = True
+        timer.start()
 
     def close(self) -> None:
         self.process.kill()
@@ -147,14 +167,15 @@ class Workbench:
         """Raise now, and not at the first statement, if the public tables cannot be copied in."""
         self.run("SELECT 1", Control())
 
-    def run(self, sql: str, control: Control) -> Rows:
-        return self._ask(Kind.RUN, sql, control)
+    def run(self, sql: str, control: Control, seconds: float = math.inf) -> Rows:
+        """`seconds` can only shorten the time that `control` allows."""
+        return self._ask(Kind.RUN, sql, control, seconds)
 
     def check(self, sql: str, control: Control) -> None:
         """Bind and plan the statement without running it."""
         self._ask(Kind.CHECK, sql, control)
 
-    def _ask(self, kind: Kind, sql: str, control: Control) -> Rows:
+    def _ask(self, kind: Kind, sql: str, control: Control, seconds: float = math.inf) -> Rows:
         body = sql.encode(errors="replace")
         if len(body) > self._limits.statement_bytes:
             raise TooLarge(
@@ -163,7 +184,8 @@ class Workbench:
             )
         if b"\0" in body:  # DuckDB would read up to it, and run half a statement
             raise Refused("text cannot hold the character 0x00", sqlstate="22021")
-        clock = Control(self._limits.seconds) if control.seconds_left() is None else control
+        left = control.seconds_left()
+        clock = Control(min(seconds, self._limits.seconds if left is None else left))
         try:
             for _ in range(2):  # another statement may have brought it down, and a SELECT can be run again
                 with suppress(_Died):

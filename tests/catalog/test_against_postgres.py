@@ -15,11 +15,10 @@ from gateway import pgtypes
 from gateway.catalog.builtins import SYSTEM_RELATIONS
 from gateway.sql.parse import parse
 from tests.catalog.dump_builtins import dump
-from tests.catalog.twins import CALLER, RELATIONS
+from tests.catalog.twins import CALLER, QUERIES, RELATIONS
 from tests.support.programs import missing
 
 HERE = Path(__file__).parent
-QUERIES = [block.split("\n", 1) for block in (HERE / "queries.sql").read_text().split("\n\n-- ")[1:]]
 JDBC_DRIVER = Path("/usr/share/java/postgresql.jar")
 PSQL_COMMANDS = r"""d; d+; d people; d+ people; d+ "Town's.List"; d+ gateway.budget; dt; dt+;
     dt public.p*; l; l+; dn; dn+; dv gateway.*; df; df+; du; du+; di; ds; dm; dT+; dx; dp; dD; db; dd; dE;

@@ -1,7 +1,9 @@
 """One schema twice: in the gateway's catalog, and as real tables in a real PostgreSQL."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psycopg
 from psycopg import sql
@@ -9,11 +11,16 @@ from psycopg import sql
 from adapters import types
 from gateway.caller import Caller
 from gateway.catalog.snapshot import Snapshot
+from gateway.errors import Refused
 from gateway.own_tables import OWN_TABLES
 from gateway.policy.schema import ColumnSchema, TableSchema
 from gateway.sql.parse import parse
+from gateway.wire.backend import data_rows
+from gateway.wire.binary import BINARY, encoder
 from gateway.wire.values import from_text, to_text
 
+_BLOCKS = Path(__file__).with_name("queries.sql").read_text().split("\n\n-- ")[1:]
+QUERIES = [block.split("\n", 1) for block in _BLOCKS]  # each is a title and its SQL
 PEOPLE = TableSchema(
     "people",
     (
@@ -94,6 +101,11 @@ class Answer:
     rows: list
 
 
+def _succeeded(result):
+    if result.error_message:
+        raise psycopg.errors.error_from_result(result)
+
+
 class Twins:
     """Gives both answers as they are on the wire, with the gateway's OIDs for the tables."""
 
@@ -112,21 +124,23 @@ class Twins:
         query = self.catalog.prepare(statement, SCHEMA, CALLER)
         values = [
             None if value is None else from_text(self._renumbered(value), oid)
-            for value, oid in zip(parameters, query.parameter_oids, strict=True)
+            for value, oid in zip(parameters, query.parameter_oids, strict=False)
         ]
+        found = self.catalog.execute(query, values, SCHEMA, CALLER).rows
+        with suppress(Refused):  # some types have no binary form; the others must fit theirs
+            data_rows(found, [encoder(column.oid, BINARY) for column in query.columns])
         rows = [
             tuple(None if v is None else to_text(v, c.oid) for v, c in zip(row, query.columns, strict=True))
-            for row in self.catalog.execute(query, values, SCHEMA, CALLER).rows
+            for row in found
         ]
         return Answer(list(query.parameter_oids), [(c.name, c.oid) for c in query.columns], rows)
 
     def theirs(self, text, parameters=()):
         wire = self.connection.pgconn
-        prepared = wire.prepare(b"", text.encode())
-        assert not prepared.error_message, prepared.error_message
+        _succeeded(wire.prepare(b"", text.encode()))
         described = wire.describe_prepared(b"")
         result = wire.exec_prepared(b"", [None if value is None else value.encode() for value in parameters])
-        assert not result.error_message, result.error_message
+        _succeeded(result)
         places = range(result.nfields)
         cells = ([result.get_value(row, place) for place in places] for row in range(result.ntuples))
         return Answer(

@@ -46,7 +46,7 @@ class Step:
 
 
 def drive(api, uri):
-    """Every step by name. It adds a database and datasets of its own, so no cache of Superset's serves it."""
+    """Every step by name. Its database and datasets are its own, so no cache of Superset's serves it."""
     steps = {}
 
     def step(name, method, path, payload=None, expected="answer"):
@@ -89,4 +89,7 @@ def drive(api, uri):
     ):
         payload = {"database_id": database, "schema": "public", "sql": sql, "queryLimit": 1000}
         step(name, "POST", "sqllab/execute/", payload | {"runAsync": False}, expected)
+    for dataset in datasets.values():
+        api.must("DELETE", f"dataset/{dataset}")
+    api.must("DELETE", f"database/{database}")
     return steps

@@ -122,6 +122,13 @@ def test_a_script_is_charged_statement_by_statement(session, charges):
     assert charges() == 1
 
 
+def test_a_typo_at_the_end_of_a_script_costs_nothing(session, charges):
+    script = f"{COUNTS}; SELECT 1 +"
+    error = refusal(session, script)
+    assert (error.sqlstate, charges()) == ("42601", 0)
+    assert error.position > len(COUNTS)
+
+
 def test_positions_inside_wrappers_count_from_the_start_of_the_script(session):
     for script in ("BEGIN;  FETCH 1 2", "SELECT 1; COPY (SELECT 1 2) TO STDOUT", "PREPARE p AS SELECT 1 2"):
         assert refusal(session, script).position == script.index("2") + 1

@@ -18,6 +18,7 @@ from gateway.workbench import Limits, Workbench
 from gateway.workbench.protocol import MEGABYTE, load_rows
 
 ENDLESS = "SELECT count(*) FROM range(1000000000) a, range(1000000000) b WHERE a.range + b.range < 0"
+PADDING = " " * 200_000
 SMALL = Limits(rows=20_000, result_bytes=MEGABYTE, statement_bytes=MEGABYTE, working_bytes=64 * MEGABYTE)
 
 
@@ -62,6 +63,14 @@ def test_only_a_single_select_runs(bench, sql):
     for ask in (bench.run, bench.check):
         with pytest.raises(Forbidden):
             ask(sql, Control())
+        with pytest.raises(Refused, match="single SELECT"):
+            ask(PADDING + sql, Control())
+
+
+def test_a_long_statement_keeps_its_order_and_its_columns(bench):
+    sql = f"{PADDING} SELECT range AS a, -range AS a FROM range(9000) ORDER BY 2"
+    bench.check(sql, Control())
+    assert run(bench, sql) == [(n, -n) for n in reversed(range(9000))]
 
 
 def test_files_are_out_of_reach(bench, towns):
@@ -109,6 +118,8 @@ def test_a_slow_statement_blocks_nobody_and_can_be_cancelled(bench):
 def test_a_deadline_stops_a_statement(bench):
     with pytest.raises(Cancelled, match="statement timeout"):
         bench.run(ENDLESS, Control(0.05))
+    with pytest.raises(Cancelled, match="statement timeout"):
+        bench.run(ENDLESS, Control(3600), seconds=0.05)
 
 
 def test_it_is_restarted_with_its_tables(bench):
@@ -117,6 +128,17 @@ def test_it_is_restarted_with_its_tables(bench):
     os.kill(first, signal.SIGKILL)
     assert run(bench, 'SELECT count(*) FROM "To""wns"') == [(3,)]
     assert bench.process_id != first
+
+
+def test_a_process_that_is_stuck_keeps_no_caller_waiting_and_is_replaced():
+    with Workbench({}, Limits(grace_seconds=0.1)) as bench:
+        bench.wait_until_ready()
+        stuck = bench.process_id
+        os.kill(stuck, signal.SIGSTOP)
+        with pytest.raises(Cancelled, match="statement timeout"):
+            bench.run(f"SELECT '{'x' * MEGABYTE}'", Control(0.05))  # more than the pipe holds
+        assert run(bench, "SELECT 1") == [(1,)]
+        assert bench.process_id != stuck
 
 
 def test_closing_ends_running_statements():

@@ -102,6 +102,8 @@ def _setting_name(reader: Reader) -> str:
 
 
 def _set(reader: Reader) -> c.Command:
+    if reader.sees("constraints") and reader.peek(1).text.lower() not in ("=", "to", "."):
+        raise Refused("SET CONSTRAINTS is not supported", hint="The gateway only reads: leave it out.")
     local = "SET LOCAL" if reader.accept("local") else None
     if reader.accept("session", "characteristics"):
         reader.expect("as", "transaction")
@@ -178,6 +180,10 @@ def _set_config(reader: Reader) -> c.SetConfig | None:
 def _discard(reader: Reader) -> c.Command:
     what = reader.expect_any("all", "plans", "sequences", "temp", "temporary")
     return c.Discard(what.removesuffix("orary").upper())
+
+
+def _no_notifications(_: Reader) -> c.Command:
+    raise Refused("LISTEN and NOTIFY are not supported", hint="The gateway only answers queries.")
 
 
 def _unlisten(reader: Reader) -> c.Command:
@@ -271,6 +277,8 @@ _RULES: dict[str, Callable[[Reader], c.Command]] = {
     "reset": _reset,
     "show": lambda reader: c.Show(None if reader.accept("all") else _setting_name(reader)),
     "discard": _discard,
+    "listen": _no_notifications,
+    "notify": _no_notifications,
     "unlisten": _unlisten,
     "prepare": _prepare,
     "execute": _execute,
