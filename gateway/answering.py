@@ -12,12 +12,15 @@ from operator import itemgetter
 from typing import Any
 
 from accountant import Accountant, Receipt, Request, Standing
+from accountant.generalisation import Certificate, NoCertificate, certify
 from adapters.tree import Data, Relation, Rows
 from adapters.types import Row
 from adapters.walk import rewrite
 from gateway.estimates import notices
 from gateway.estimates.tables import Tabulated, measured, tabulate
+from gateway.exposures import exposures
 from gateway.freshness import age_notice, oldest
+from gateway.mechanisms.stored import unpack
 from gateway.plan.explain import explain
 from gateway.plan.model import Plan, Table
 from gateway.plan.reuse import order_for
@@ -113,7 +116,7 @@ class Answering(ABC):
         margins = _margins(found, plan)
         values = found if margins is None else [row[: len(columns)] for row in found]
         result = Result(columns, values, tuple(dict.fromkeys(self.notices)), margins, float(confidence))
-        text = notices.margins_text(plan.tables, released, confidence) if plan.prices else None
+        text = notices.margins_text(plan.tables, released, self.asking.settings) if plan.prices else None
         return Answer(result, text, self.read_at)
 
 
@@ -136,15 +139,34 @@ class IndependentNoise(Answering):
     def pay(self) -> None:
         if self._order.costs:
             self.check()
-            self.receipts.append(self._release.pay(self.asking.request))
+            if any(draw.price and draw.price.once for draws in self._order.draws.values() for draw in draws):
+                self.notices.append(
+                    Notice("population margins need a noisy count of the units, paid for once")
+                )
+            self.receipts.append(
+                self._release.pay(self.asking.request, exposures(self.asking.plan, self._order))
+            )
 
     def tabulated(self, table: Table, earlier: Mapping[int, list[Row]]) -> Tabulated:
         for measurement in table.measurements:
             self._release.measure(measurement, partial(filled, measurement.rows, earlier))
         plan, answers = self.asking.plan, self._release.answers
         self.read_at = self.read_at and oldest(answers.values())
-        found = {one: measured(one, plan, self._order, answers) for one in table.measurements}
+        certificate = "" if table.units is None else self._certificate(plan.tables[table.units])
+        found = {one: measured(one, plan, self._order, answers, certificate) for one in table.measurements}
         return tabulate(table, found, float(1 - self.asking.settings.confidence))
+
+    def _certificate(self, units: Table) -> Certificate | str:
+        """It covers all that this budget has paid for, this statement included."""
+        (measurement,) = units.measurements
+        count = unpack(self._release.answer(measurement, *measurement.steps))
+        balance = (self.receipts[-1].standing if self.receipts else self.asking.standing).balance
+        try:
+            return certify(
+                balance, count["totals"][0], count["deviation"], float(self.asking.settings.confidence)
+            )
+        except NoCertificate as error:
+            return str(error)
 
 
 def filled(tree: Relation, released: Mapping[int, list[Row] | int]) -> Relation:

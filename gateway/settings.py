@@ -23,6 +23,7 @@ class Settings:
     mechanism: str | None = None  # None: the one that suits the composition rule
     bounds: str = "declared"
     strict: bool = False
+    population: bool = False  # whether every margin is the population's
 
     @property
     def is_interactive(self) -> bool:
@@ -90,5 +91,6 @@ _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "mechanism": (_optional(_choice(*MECHANISMS)), f"one of {', '.join(MECHANISMS)}"),
     "bounds": (_choice("declared", "auto"), "'declared' or 'auto'"),
     "strict": (_SWITCH.__getitem__, "on or off"),
+    "population": (_SWITCH.__getitem__, "on or off"),
 }
 NAMES = tuple(_READERS)

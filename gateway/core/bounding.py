@@ -22,7 +22,7 @@ from gateway.core.values import clamp
 Norm = Literal[1, 2]
 
 MAX_LIMIT = 2**34
-_CAP = 2**50  # on an owner's sum in one cell, so that the squares of 2**26 cells cannot overflow
+CAP = 2**50  # on an owner's sum in one cell, so that the squares of 2**26 cells cannot overflow
 _WHOLE = 2**30  # the factor that keeps a contribution as it is
 
 
@@ -85,15 +85,15 @@ def totals(owned: OwnedRelation, cells: Cells, terms: Sequence[Term], norm: Norm
         return _totals_of_single_rows(owned, cells, terms)
     needed = list(dict.fromkeys([*terms, *(term.follows for term in terms if term.follows)]))
     rows, cell = cells.assign(owned.relation)
-    folds = _folds(needed, _CAP)
+    folds = folds_of(needed, CAP)
     owner = owned.owner.column
     amounts = {term: build.new_column(BIGINT) for term in needed}
     each = Aggregate(rows, build.same(owner, cell), tuple(folds.values()))
-    capped = [(amounts[term], _capped(term, column)) for term, (column, _) in folds.items()]
+    within_cap = [(amounts[term], capped(term, column)) for term, (column, _) in folds.items()]
     rows, factors = _with_factors(
-        Project(each, (*build.same(owner, cell), *capped)), owner, amounts, norm, cells.count
+        Project(each, (*build.same(owner, cell), *within_cap)), owner, amounts, norm, cells.count
     )
-    sums = [_summed(_scaled(amounts[term], term.unit, _factor_of(term, factors))) for term in terms]
+    sums = [summed(scaled(amounts[term], term.unit, _factor_of(term, factors))) for term in terms]
     return Aggregate(rows, build.same(cell), tuple(sums))
 
 
@@ -107,25 +107,25 @@ def weights(owned: OwnedRelation, cells: Cells, term: Term, norm: Norm) -> Relat
     rows, cell = cells.assign(build.where(owned.relation, build.present(value)))
     if owned.owner.has_one_row:
         return Aggregate(
-            rows, build.same(cell, value), (_summed(build.integer(min(term.unit, term.grid.limit))),)
+            rows, build.same(cell, value), (summed(build.integer(min(term.unit, term.grid.limit))),)
         )
     counted = Aggregate(rows, build.same(owner, cell, value), ((mine, Fold("count")),))
     size = build.integer(1) if term.amount.kind == "distinct" else mine
     each = Shared(Project(counted, (*build.same(owner, cell, value), (mine, size))))
     in_cell = build.new_column(BIGINT)
     per_cell = Aggregate(each, build.same(owner, cell), ((in_cell, Fold("sum", (mine,))),))
-    rows, factors = _joined_to_factors(each, per_cell, owner, {term: in_cell}, norm)
-    return Aggregate(rows, build.same(cell, value), (_summed(_scaled(mine, term.unit, factors[term])),))
+    rows, factors = joined_to_factors(each, per_cell, owner, {term: powered(in_cell, norm)}, norm)
+    return Aggregate(rows, build.same(cell, value), (summed(scaled(mine, term.unit, factors[term])),))
 
 
 def distinct_totals(owned: OwnedRelation, cells: Cells, term: Term, norm: Norm) -> Relation:
     """Each cell's number of different values, in steps. A value counts by its weight, up to one."""
     weighed = weights(owned, cells, term, norm)
     cell, _, weight = weighed.columns
-    return Aggregate(weighed, build.same(cell), (_summed(clamp(weight, None, term.unit)),))
+    return Aggregate(weighed, build.same(cell), (summed(clamp(weight, None, term.unit)),))
 
 
-def _summed(value: Expr) -> tuple[Column, Fold]:
+def summed(value: Expr) -> tuple[Column, Fold]:
     return build.new_column(WIDE_INTEGER), Fold("sum", (value,))
 
 
@@ -133,14 +133,14 @@ def _wide(value: Expr | int) -> Expr:
     return build.integer(value, WIDE_INTEGER) if isinstance(value, int) else build.cast(value, WIDE_INTEGER)
 
 
-def _folds(terms: Sequence[Term], most: int | None) -> dict[Term, tuple[Column, Fold]]:
+def folds_of(terms: Sequence[Term], most: int | None) -> dict[Term, tuple[Column, Fold]]:
     """Each term's fold. A summed value goes on the grid row by row, within `most` steps or else its limit."""
     folds = {}
     for term in terms:
         if term.amount.kind == "sum":
             edge = (most or term.grid.limit) * term.grid.step  # exact: the step is a power of two
             value = clamp(build.cast(term.amount.value, DOUBLE), -edge, edge)
-            folds[term] = _summed(
+            folds[term] = summed(
                 build.cast(build.apply("mul", value, build.double(1 / term.grid.step)), BIGINT)
             )
         else:
@@ -148,10 +148,10 @@ def _folds(terms: Sequence[Term], most: int | None) -> dict[Term, tuple[Column, 
     return folds
 
 
-def _capped(term: Term, total: Column) -> Expr:
+def capped(term: Term, total: Column) -> Expr:
     if term.amount.kind != "sum":
         return term.amount.of_count(total)
-    return build.apply("coalesce", build.cast(clamp(total, -_CAP, _CAP), BIGINT), build.integer(0))
+    return build.apply("coalesce", build.cast(clamp(total, -CAP, CAP), BIGINT), build.integer(0))
 
 
 def _totals_of_single_rows(owned: OwnedRelation, cells: Cells, terms: Sequence[Term]) -> Relation:
@@ -159,10 +159,10 @@ def _totals_of_single_rows(owned: OwnedRelation, cells: Cells, terms: Sequence[T
     plain = [
         Term(Amount("sum" if t.amount.kind == "sum" else "count", t.amount.value), t.grid) for t in terms
     ]
-    folds = _folds(plain, None)
+    folds = folds_of(plain, None)
     rows, cell = cells.assign(Aggregate(owned.relation, build.same(*cells.keys), tuple(folds.values())))
     sums = (build.apply("mul", _wide(folds[t][0]), _wide(min(t.unit, t.grid.limit))) for t in plain)
-    return Aggregate(rows, build.same(cell), tuple(map(_summed, sums)))
+    return Aggregate(rows, build.same(cell), tuple(map(summed, sums)))
 
 
 def _with_factors(
@@ -171,22 +171,25 @@ def _with_factors(
     """Each owner's rows, one a cell, beside the factor that brings the owner within each term's limit."""
     if cells > 1:
         shared = Shared(each)
-        return _joined_to_factors(shared, shared, owner, amounts, norm)
+        powers = {term: powered(amount, norm) for term, amount in amounts.items()}
+        return joined_to_factors(shared, shared, owner, powers, norm)
     factors = {term: build.new_column(BIGINT) for term in amounts}
     sizes = [(factors[t], _factor(_wide(build.apply("abs", amount)), t, 1)) for t, amount in amounts.items()]
     return build.extend(each, sizes), factors
 
 
-def _joined_to_factors(
-    rows: Relation, per_cell: Relation, owner: Column, amounts: dict[Term, Column], norm: Norm
+def powered(amount: Expr, norm: Norm) -> Expr:
+    return (
+        build.apply("abs", _wide(amount)) if norm == 1 else build.apply("mul", _wide(amount), _wide(amount))
+    )
+
+
+def joined_to_factors(
+    rows: Relation, per_cell: Relation, owner: Column, powers: dict[Term, Expr], norm: Norm
 ) -> tuple[Relation, dict[Term, Column]]:
-    sizes = {
-        term: _summed(
-            build.apply("abs", amount) if norm == 1 else build.apply("mul", _wide(amount), _wide(amount))
-        )
-        for term, amount in amounts.items()
-    }
-    whose, factors = build.new_column(owner.type), {term: build.new_column(BIGINT) for term in amounts}
+    """The rows, beside their owner's factors. `powers` are what a row of `per_cell` adds to a norm's power."""
+    sizes = {term: summed(power) for term, power in powers.items()}
+    whose, factors = build.new_column(owner.type), {term: build.new_column(BIGINT) for term in powers}
     measured = Aggregate(per_cell, ((whose, owner),), tuple(sizes.values()))
     items = [(factors[term], _factor(size, term, norm)) for term, (size, _) in sizes.items()]
     scaling = Project(measured, (*build.same(whose), *items))
@@ -211,7 +214,7 @@ def _factor_of(term: Term, factors: dict[Term, Column]) -> Expr:
     return build.when(build.holds("lt", factors[term.follows], own), factors[term.follows], own)
 
 
-def _scaled(amount: Column, unit: int, factor: Expr) -> Expr:
+def scaled(amount: Column, unit: int, factor: Expr) -> Expr:
     """The amount in steps, times the factor, rounded towards zero."""
     steps = _wide(amount) if unit == 1 else build.apply("mul", _wide(amount), _wide(unit))
     shrunk = build.apply("div", build.apply("mul", steps, _wide(factor)), _wide(_WHOLE))

@@ -75,6 +75,14 @@ def geometric(scale: float, size: int, *, bits: int = 53, entropy: Entropy = os.
     return draws
 
 
+def uniform_below(bound: int, size: int, *, entropy: Entropy = os.urandom) -> NDArray[np.int64]:
+    draws = np.empty(0, np.int64)
+    while draws.size < size:
+        words = np.frombuffer(entropy(4 * size), "<u4").astype(np.int64)
+        draws = np.concatenate([draws, words[words < 2**32 // bound * bound] % bound])
+    return draws[:size]
+
+
 def check_logarithm() -> None:
     """Raise unless this machine's `np.log` is as accurate as the guards assume."""
     numerators = [1, 3, 2**53 - 1, 2**53 - 2**20, *(pow(7, 19 + i, 2**53) >> i | 1 for i in range(44))]

@@ -14,6 +14,7 @@ from typing import Any
 from adapters import build
 from adapters.tree import (
     Aggregate,
+    Call,
     Column,
     Expr,
     Filter,
@@ -29,8 +30,8 @@ from adapters.tree import (
     Subquery,
     Window,
 )
-from adapters.types import BIGINT, DOUBLE, WIDE_INTEGER, Type, decimal
-from adapters.walk import map_children
+from adapters.types import BIGINT, DOUBLE, WIDE_INTEGER, Kind, Type, decimal
+from adapters.walk import free_columns, map_children, substitute
 from gateway.core.values import canonical, clamp
 from gateway.errors import Refused
 
@@ -69,6 +70,13 @@ def steady(node: Any) -> Any:
             hint = "Aggregate inside it, as in (SELECT max(x) FROM …), add LIMIT 1, or use a join."
             message = "a subquery over private rows could return more than one row"
             raise Refused(message, hint=hint, position=node.position)
+        case Subquery():  # it runs once for all the outer values that compare equal, in the first one's spelling
+            spelled = {column: canonical(column) for column in free_columns(node.relation)}
+            return replace(node, relation=substitute(node.relation, spelled))
+        case Call() if node.op == "atan2" or (node.op == "cast" and node.type.kind is Kind.TEXT):
+            return replace(node, args=tuple(map(canonical, node.args)))  # these tell -0.0 from 0.0
+        case Call(op="eq" | "not_distinct", args=(Column() as left, Column())):
+            canonical(left)  # an engine may put either of two equal columns for the other
     return node
 
 
@@ -110,6 +118,7 @@ class _Arguments:
 
     def __init__(self, source: Relation) -> None:
         self.source = source
+        self.partition: tuple[Expr, ...] = ()  # of the fold at hand
 
     def column(self, expr: Expr) -> Expr:
         if isinstance(expr, Column | Literal):
@@ -117,6 +126,12 @@ class _Arguments:
         column = build.new_column(expr.type)
         self.source = build.extend(self.source, [(column, expr)])
         return column
+
+    def above_least(self, value: Expr, where: Expr | None) -> Expr:
+        """Less the least in its partition, so that a variance is not lost in the squares of large values."""
+        least = build.new_column(value.type)
+        self.source = Window(self.source, least, Over(Fold("min", (value,), where=where), self.partition))
+        return self.column(build.apply("sub", value, canonical(least)))
 
 
 def _aggregate(node: Aggregate) -> Relation:
@@ -128,6 +143,7 @@ def _aggregate(node: Aggregate) -> Relation:
         return folds[-1][0]
 
     keys = tuple((column, canonical(arguments.column(expr))) for column, expr in node.keys)
+    arguments.partition = tuple(key for _, key in keys)
     values = [(column, _fold(fold, column.type, arguments, emit)) for column, fold in node.folds]
     grouped = Aggregate(arguments.source, keys, tuple(folds), node.position)
     return Project(grouped, (*((column, column) for column, _ in keys), *values))
@@ -144,6 +160,7 @@ def _windows(top: Window) -> Relation:
     for window in run:
         over = map_children(window.over, steady)
         _check_frame(over)
+        arguments.partition = over.partition
         if over.call.function in _BY_PLACE or (over.frame and over.frame.rows):
             over = replace(over, order=(*over.order, SortKey(place)))
 
@@ -198,10 +215,12 @@ def _moment(fold: Fold, value: Expr, arguments: _Arguments, emit: Emit) -> Expr:
         return float_sum(arg, lambda limb: folded("sum", limb, WIDE_INTEGER))
 
     if fold.function in _SPREADS or value.type.is_float or (value.type.precision or 0) > _EXACT_DIGITS:
-        most = _LIMB if fold.function in _SPREADS else _LIMB**2
+        most = _LIMB / 2 if fold.function in _SPREADS else _LIMB**2
         value = arguments.column(clamp(arguments.column(build.cast(value, DOUBLE)), -most, most))
     if fold.function == "sum":
         return total(value)
+    if fold.function in _SPREADS:
+        value = arguments.above_least(value, fold.where)
     count = build.cast(folded("count", value, BIGINT), DOUBLE)
     summed = build.cast(total(value), DOUBLE)
     mean = build.apply("div", summed, count)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import numpy as np
 
-from adapters.types import Type, Value
+from accountant.generalisation import Certificate
+from adapters.types import Kind, Type, Value
 from gateway.estimates.intervals import Interval, Noisy
 from gateway.mechanisms.stored import Floats
 from gateway.queries.objects import DistinctQuery, Level, RankQuery, StatisticalQuery, ValueQuery
@@ -22,18 +23,20 @@ _RESOLUTION = 1e-7  # a variance this far below the mean square may be only roun
 
 @dataclass(frozen=True, slots=True)
 class Answers:
-    """For a rank query, `totals` has the size of each cell, and `searches` what the bisections saw."""
+    """For quantiles and fits, `totals` has the size of each cell, and `searches` all else that was released."""
 
     cells: int
     risk: float  # the chance that a margin misses
     totals: Mapping[ValueQuery, Noisy]
-    searches: Mapping[RankQuery, dict[str, Any]]
+    searches: Mapping[ValueQuery, dict[str, Any]]
+    certificate: Certificate | str = ""  # or why there is none
 
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
     values: list[Value]
     margins: list[float | None]
+    notes: Mapping[str, Sequence[bool]] = field(default_factory=dict)  # each with the cells that it is about
 
 
 def _listed(numbers: Floats) -> list[Any]:
@@ -53,6 +56,8 @@ def _fewer_than(rows: int, count: Noisy, risk: float) -> Any:
 
 
 class Estimator(ABC):
+    margin_is_of_value: ClassVar[bool] = True  # and not of a loss, or of a number of people
+
     @property
     @abstractmethod
     def queries(self) -> tuple[ValueQuery, ...]: ...
@@ -115,6 +120,7 @@ class Anybody(Estimator):
 
     query: StatisticalQuery
     negated: bool
+    margin_is_of_value = False
 
     @property
     def queries(self) -> tuple[ValueQuery, ...]:
@@ -237,6 +243,6 @@ class Quantile(Estimator):
         if not self.type.is_time:
             return estimate
         numbers: list[Any] = estimate.values
-        return Estimate(
-            [n if n is None else from_number(int(n), self.type) for n in numbers], estimate.margins
-        )
+        unit = 1 if self.type.kind is Kind.DATE else 1e6  # margins are in days or seconds
+        margins = [margin and margin / unit for margin in estimate.margins]
+        return Estimate([n if n is None else from_number(int(n), self.type) for n in numbers], margins)

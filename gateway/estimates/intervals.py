@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,13 +21,16 @@ class Noisy:
     variance: Floats
     limit: float  # the most that one person adds to a cell
     tail: Callable[[float], float]  # the deviations that the noise exceeds with a given probability
+    # The population margins. They add up in full, since an analyst can pick cells by their noise.
+    drift: Floats = field(default_factory=lambda: np.full(1, np.nan))
 
     def merged(self, places: Places, cells: int) -> Noisy:
         """The totals added up into other cells. A place of -1 leaves one out."""
-        totals, variance = (
-            np.bincount(places + 1, part, cells + 1)[1:] for part in (self.totals, self.variance)
+        parts = self.totals, self.variance, np.broadcast_to(self.drift, self.totals.shape)
+        totals, variance, drift = (
+            np.bincount(places + 1, part, cells + 1)[1:].astype(float) for part in parts
         )
-        return replace(self, totals=totals.astype(np.float64), variance=variance.astype(np.float64))
+        return replace(self, totals=totals, variance=variance, drift=drift)
 
     def reach(self, risk: float) -> Floats:
         """How far the noise goes, either way, except with probability `risk`."""
@@ -35,7 +38,7 @@ class Noisy:
 
     def plus(self, other: Noisy, times: float) -> Noisy:
         totals, variance = self.totals + times * other.totals, self.variance + times**2 * other.variance
-        return replace(self, totals=totals, variance=variance)
+        return replace(self, totals=totals, variance=variance, drift=self.drift + abs(times) * other.drift)
 
     def interval(self, risk: float) -> Interval:
         return Interval(self.totals, self.totals - self.reach(risk), self.totals + self.reach(risk))
@@ -57,7 +60,8 @@ def combined(draws: Sequence[Noisy]) -> Noisy:
         return draws[0]
     variance = 1 / sum((1 / draw.variance for draw in draws), np.zeros(1))
     totals = sum((draw.totals / draw.variance for draw in draws), np.zeros(1)) * variance
-    return replace(draws[0], totals=totals, variance=variance)
+    drift = sum((draw.drift / draw.variance for draw in draws), np.zeros(1)) * variance
+    return replace(draws[0], totals=totals, variance=variance, drift=drift)
 
 
 @dataclass(frozen=True, slots=True)

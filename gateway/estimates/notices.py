@@ -12,6 +12,7 @@ from gateway.estimates.tables import Tabulated
 from gateway.plan.caveats import DECLARE_KEYS_HINT
 from gateway.plan.model import Table
 from gateway.result import Notice
+from gateway.settings import Settings
 
 WARNING_SHARE = Fraction(4, 5)
 _MOST_MARGINS = 8
@@ -29,10 +30,10 @@ def percent(share: Fraction | float) -> str:
     return f"{100 * float(share):.4g}%"
 
 
-def margins_text(tables: Sequence[Table], released: Sequence[Tabulated], confidence: Fraction) -> str:
-    parts = []
-    for table, tabulated in zip(tables, released, strict=True):
-        for place, label in enumerate(table.labels, -len(table.labels) - 1):
+def margins_text(tables: Sequence[Table], released: Sequence[Tabulated], settings: Settings) -> str:
+    parts, hidden = [], {table.units for table in tables}
+    for number, (table, tabulated) in enumerate(zip(tables, released, strict=True)):
+        for place, label in enumerate(() if number in hidden else table.labels, -len(table.labels) - 1):
             margins = cast("set[float]", {row[place] for row in tabulated.rows} - {None})
             if margins:
                 least, most = (
@@ -41,10 +42,15 @@ def margins_text(tables: Sequence[Table], released: Sequence[Tabulated], confide
                 parts.append(f"{label} ±{least}" + (f" to ±{most}" if least != most else ""))
     parts = list(dict.fromkeys(parts))
     listed = ", ".join(parts[:_MOST_MARGINS]) + ", …" * (len(parts) > _MOST_MARGINS)
-    return f"{percent(confidence)} margins: {listed}. " if parts else ""
+    return (
+        f"{percent(settings.confidence)} {'population ' * settings.population}margins: {listed}. "
+        if parts
+        else ""
+    )
 
 
 def choices_made(table: Table, tabulated: Tabulated) -> Iterator[Notice]:
+    yield from map(Notice, tabulated.notes)
     for measured in tabulated.measured:
         if measured.threshold is not None:
             shown, keys = len(measured.axes[0]), ", ".join(table.key_labels)

@@ -10,16 +10,18 @@ from typing import Any, cast
 
 import numpy as np
 
+from accountant.generalisation import Cell, Certificate, NoCertificate
 from adapters.types import Row
 from gateway.estimates.estimators import Answers, Estimate
 from gateway.estimates.intervals import Noisy, Places, combined
+from gateway.exposures import spread_of
 from gateway.mechanisms.keys import sort_order
 from gateway.mechanisms.limits import Found, found_limit
 from gateway.mechanisms.noise import Noise
-from gateway.mechanisms.stored import rows_from_text, unpack
+from gateway.mechanisms.stored import Floats, rows_from_text, unpack
 from gateway.plan.model import GroupingSet, Measurement, Plan, Table
-from gateway.plan.reuse import Draw, Order
-from gateway.queries.objects import KeyQuery, LimitQuery, RankQuery, ValueQuery
+from gateway.plan.reuse import Order
+from gateway.queries.objects import DistinctQuery, KeyQuery, LimitQuery, StatisticalQuery, ValueQuery
 
 _DEVIATIONS_TO_SHOW = 5  # by which a NULL group must exceed one person's limit
 
@@ -30,49 +32,72 @@ class Measured:
 
     axes: tuple[list[Row], ...]
     totals: dict[ValueQuery, Noisy]
-    searches: dict[RankQuery, dict[str, Any]]
+    searches: dict[ValueQuery, dict[str, Any]]
     limits: dict[LimitQuery, Found]
     threshold: float | None  # in people, if the keys had to pass one
+    certificate: Certificate | str = ""  # for population margins, or why there is none
 
 
 @dataclass(frozen=True, slots=True)
 class Tabulated:
     rows: list[Row]
     measured: list[Measured]
+    notes: tuple[str, ...] = ()
 
 
 def tabulate(table: Table, found: Mapping[Measurement, Measured], risk: float) -> Tabulated:
+    notes: list[str] = []
     with np.errstate(all="ignore"):  # NaN stands for NULL, and an infinity for no bound
-        rows = [row for part in table.sets for row in _rows(part, found[part.measurement], risk)]
-    return Tabulated(rows, list(found.values()))
+        rows = [row for part in table.sets for row in _rows(part, found[part.measurement], risk, notes)]
+    return Tabulated(rows, list(found.values()), tuple(notes))
 
 
-def measured(measurement: Measurement, plan: Plan, order: Order, answers: Mapping[str, bytes]) -> Measured:
-    found = Measured(measurement.shown, {}, {}, {}, None)
+def measured(
+    measurement: Measurement,
+    plan: Plan,
+    order: Order,
+    answers: Mapping[str, bytes],
+    certificate: Certificate | str,
+) -> Measured:
+    found = Measured(measurement.shown, {}, {}, {}, None, certificate)
     for query, step in measurement.steps.items():
         draws = order.draws[step]
+        stored = [unpack(answers[draw.key]) for draw in draws]
         if isinstance(query, KeyQuery):
-            stored = unpack(answers[draws[0].key])
-            keys = rows_from_text(stored["keys"], [key.type for key in measurement.keys])
-            found = replace(found, axes=(keys,), threshold=stored["threshold"])
+            keys = rows_from_text(stored[0]["keys"], [key.type for key in measurement.keys])
+            found = replace(found, axes=(keys,), threshold=stored[0]["threshold"])
         elif isinstance(query, LimitQuery):
             found.limits[query] = found_limit(query, answers[draws[0].key])
         else:
-            cells, noise = math.prod(map(len, found.axes)), plan.prices[step].noise
-            drawn = [unpack(answers[draw.key]) for draw in draws]
-            parts = [_noisy(*pair, measurement, cells, noise) for pair in zip(drawn, draws, strict=True)]
+            cells, parts = math.prod(map(len, found.axes)), []
+            for draw, answer in zip(draws, stored, strict=True):
+                noisy = _noisy(answer, cells, plan.prices[step].noise)
+                if isinstance(certificate, Certificate) and "totals" in answer:
+                    noisy = replace(noisy, drift=_drift(query, answer, certificate))
+                is_laid_out = measurement.axes is not None and "totals" in answer
+                parts.append(
+                    noisy.merged(measurement.view.places(draw.layout), cells) if is_laid_out else noisy
+                )
             found.totals[query] = combined(parts)
-            if isinstance(query, RankQuery) and drawn[0]:
-                found.searches[query] = _in_view(drawn[0], measurement)
+            if not isinstance(query, StatisticalQuery | DistinctQuery) and "limit" in stored[0]:
+                found.searches[query] = _in_view(stored[0], measurement)
     return found
 
 
-def _noisy(stored: dict[str, Any], draw: Draw, measurement: Measurement, cells: int, noise: Noise) -> Noisy:
-    if not stored:  # no limit was found
+def _noisy(stored: dict[str, Any], cells: int, noise: Noise) -> Noisy:
+    if "totals" not in stored:  # a choice, or no limit was found
         return Noisy(np.full(cells, np.nan), np.full(cells, np.nan), math.inf, noise.tail)
     totals = stored["totals"]
-    noisy = Noisy(totals, np.full(len(totals), stored["deviation"] ** 2), stored["limit"], noise.tail)
-    return noisy if measurement.axes is None else noisy.merged(measurement.view.places(draw.layout), cells)
+    return Noisy(totals, np.full(len(totals), stored["deviation"] ** 2), stored["limit"], noise.tail)
+
+
+def _drift(query: ValueQuery, stored: dict[str, Any], certificate: Certificate) -> Floats:
+    limit = stored["limit"]
+    cell = Cell(0, stored["deviation"], spread_of(query) * limit, max(len(stored["totals"]), 1), limit / 100)
+    try:
+        return np.full(1, certificate.total_margin(cell))
+    except NoCertificate:
+        return np.full(1, np.nan)
 
 
 def _in_view(search: dict[str, Any], measurement: Measurement) -> dict[str, Any]:
@@ -83,14 +108,14 @@ def _in_view(search: dict[str, Any], measurement: Measurement) -> dict[str, Any]
     return {name: part[..., order] if isinstance(part, np.ndarray) else part for name, part in search.items()}
 
 
-def _rows(part: GroupingSet, measured: Measured, risk: float) -> Iterator[Row]:
+def _rows(part: GroupingSet, measured: Measured, risk: float, notes: list[str]) -> Iterator[Row]:
     keys, axes, totals = list(part.measurement.keys), measured.axes, measured.totals
     if dropped := set(keys) - set(part.keys):
         axes, places = _coarser(axes, [key not in dropped for key in keys])
         keys = [key for key in keys if key not in dropped]
         totals = {query: noisy.merged(places, math.prod(map(len, axes))) for query, noisy in totals.items()}
     cells: list[Row] = axes[0] if len(axes) == 1 else [tuple(chain(*values)) for values in product(*axes)]
-    answers = Answers(len(cells), risk, totals, measured.searches)
+    answers = Answers(len(cells), risk, totals, measured.searches, measured.certificate)
     estimates: list[Estimate] = [estimator.estimate(answers) for estimator in part.estimators]
 
     values = dict(zip(keys, zip(*cells, strict=True), strict=False))
@@ -103,13 +128,17 @@ def _rows(part: GroupingSet, measured: Measured, risk: float) -> Iterator[Row]:
         [part.number] * len(cells),
     ]
     rows = cast("Iterator[Row]", zip(*columns, strict=True))
-    if measured.threshold is not None:
-        return rows
-    shown = np.array([None not in cell for cell in cells], bool)
+    shown = np.array([measured.threshold is not None or None not in cell for cell in cells], bool)
     for noisy in totals.values():
         shown |= np.abs(noisy.totals) > noisy.limit + _DEVIATIONS_TO_SHOW * np.sqrt(noisy.variance) + _dust(
             noisy
         )
+    notes += (
+        text
+        for one in estimates
+        for text, about in one.notes.items()
+        if (shown & np.array(about, bool)).any()
+    )
     return compress(rows, shown.tolist())
 
 

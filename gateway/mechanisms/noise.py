@@ -19,7 +19,7 @@ def normal_tail(probability: float) -> float:
     return -NormalDist().inv_cdf(probability)
 
 
-def _rounded_up(value: Fraction) -> float:
+def rounded_up(value: Fraction) -> float:
     near = float(value)
     return near if Fraction(near) >= value else math.nextafter(near, math.inf)
 
@@ -86,7 +86,7 @@ class LaplaceNoise:
         return float(self.cost.epsilon)
 
     def scale(self, sensitivity: int) -> float:
-        return _rounded_up(sensitivity / self.cost.epsilon)
+        return rounded_up(sensitivity / self.cost.epsilon)
 
     def perturb(self, totals: Sequence[int], sensitivity: int) -> list[int]:
         """The caller ensures that one owner moves `totals` by at most `sensitivity` in the L1 norm."""

@@ -6,6 +6,7 @@ Conditions and keys see raw values. Only what is aggregated is clamped.
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -75,7 +76,18 @@ def clamped(expr: Expr, facts: Facts) -> Expr:
 
 def _bound(number: float, type: Type) -> Value:
     usable = math.isfinite(number) and (type.is_float or abs(number) < _LARGEST_EXACT)
-    return from_number(number, type) if usable and is_ordered(type) else None
+    if not usable or not is_ordered(type):
+        return None
+    with suppress(OverflowError):
+        value = from_number(number, type)
+        return value if abs(number) < _past_largest(type) * (1 - 1e-15) else None
+    return None
+
+
+def _past_largest(type: Type) -> float:
+    if type.kind is Kind.INTEGER:
+        return {5: 2**15, 10: 2**31}.get(type.precision or 0, 2**63)
+    return math.inf if type.precision is None else 10.0 ** (type.precision - (type.scale or 0))
 
 
 class Declared:

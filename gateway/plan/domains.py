@@ -108,6 +108,8 @@ class Domains:
 
     def of(self, keys: Sequence[Expr]) -> list[Domain] | None:
         """Independent domains that cover the keys; None if a key has none, or they have too many cells."""
+        for key in keys:
+            canonical(key)  # refuses the types that cannot be keys
         stand_ins = {c: self._stand_in(c) for key in keys for c in free_columns(key)}
         restated = {key: substitute(key, stand_ins) for key in keys}
         atoms = {key: self._atoms(expr) for key, expr in restated.items()}

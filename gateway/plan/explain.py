@@ -8,15 +8,20 @@ from fractions import Fraction
 
 from accountant import Budget, Standing
 from gateway.estimates.estimators import Count, Estimator, Moments, Quantile, Total
+from gateway.estimates.minima import Chosen
 from gateway.estimates.notices import figure, percent
+from gateway.estimates.population import Population
 from gateway.mechanisms.keys import ballot_for, threshold
 from gateway.plan.labels import label
 from gateway.plan.model import Measurement, Plan, Price
 from gateway.plan.reuse import Draw, Order
 from gateway.queries.objects import (
+    ChoiceQuery,
     DistinctQuery,
+    FitQuery,
     KeyQuery,
     LimitQuery,
+    LossQuery,
     Query,
     RankQuery,
     StatisticalQuery,
@@ -42,7 +47,7 @@ def explain(plan: Plan, order: Order, standing: Standing, confidence: Fraction) 
     for table in plan.tables:
         for part in table.sets[:1]:
             for name, estimator in zip(table.labels, part.estimators, strict=True):
-                if expected := _margin(estimator, part.measurement, plan, float(1 - confidence)):
+                if expected := expected_margin(estimator, part.measurement, plan, float(1 - confidence)):
                     yield f"Expected {percent(confidence)} margin of {name}: {expected}"
     yield from (f"Note: {notice.message}" for notice in plan.notices)
     if not plan.prices:
@@ -78,6 +83,11 @@ def _name(query: Query) -> str:
         case RankQuery():
             levels = ", ".join(figure(float(level.fraction)) for level in query.levels)
             return f"Low-sensitivity query: quantiles {levels} by bisection on {query.weight.label}"
+        case ChoiceQuery():
+            name = query.weight.label if query.weight.kind == "sum" else f"mode({label(query.candidate)})"
+            return f"Minimisation query: {name}, among {len(query.candidates):,} candidates"
+        case FitQuery() | LossQuery():
+            return f"Minimisation query: {query.weight.label}, by descent on clipped gradients"
         case LimitQuery():
             return f"Low-sensitivity query: a limit on each person's {query.of.label}"
         case KeyQuery():
@@ -94,6 +104,9 @@ def _noise(query: Query, price: Price) -> str:
     if isinstance(query, LimitQuery):
         return f"sensitivity 1 (L{noise.norm}); {name} of deviation {figure(noise.deviation(1))}"
     sensitivity = _sensitivity(query, price)
+    if price.eta is not None:
+        limit = "found privately" if sensitivity is None else figure(sensitivity)
+        return f"sensitivity {limit}; exponential mechanism of range {figure(float(price.eta))}"
     if sensitivity is None:
         return f"sensitivity found privately; {name} of deviation {figure(noise.deviation(1))} times that"
     times = f", {price.draws} times" if price.draws > 1 else ""
@@ -113,7 +126,7 @@ def _bought(draws: Sequence[Draw], measurement: Measurement, budget: Budget) -> 
     return f"costs {share}" + (", to top up a stored answer" if len(draws) > 1 else "")
 
 
-def _margin(estimator: Estimator, measurement: Measurement, plan: Plan, risk: float) -> str | None:
+def expected_margin(estimator: Estimator, measurement: Measurement, plan: Plan, risk: float) -> str | None:
     def reach(query: ValueQuery) -> float:
         price = plan.prices[measurement.steps[query]]
         return price.noise.deviation(_sensitivity(query, price) or math.nan) * price.noise.tail(risk / 2)
@@ -131,6 +144,12 @@ def _margin(estimator: Estimator, measurement: Measurement, plan: Plan, risk: fl
         case Moments(function="avg" | "regr_avgx" | "regr_avgy"):
             least = reach(estimator.queries[-1])
             return f"±{figure(least)} to ±{figure(least * math.sqrt(2))}, divided by the group's rows"
+        case Population():
+            return "known once it is answered, since it depends on the number of units"
+        case Chosen(query=choice):
+            price = plan.prices[measurement.steps[choice]]
+            scale = (_sensitivity(choice, price) or 0) / float(price.eta or 1)
+            return f"an excess loss of {figure(scale * math.log(len(choice.candidates) / risk))}"
         case Quantile():
             return f"about ±{figure(reach(estimator.query))} rows in rank"
     return "it depends on the group's size"

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from decimal import Decimal
+
 from adapters.tree import Call, Case, Column, Expr, Fold, Literal
+from gateway.queries.relation import PopulationMargin, Unknown, plain_fold
 
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%"}
+_INFIX |= {"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _LONGEST = 60
 
 
@@ -17,10 +21,18 @@ def _text(node: Expr | Fold, depth: int) -> str:
     match node:
         case Column():
             return node.name or "…"
+        case Literal(value=Decimal() as number):
+            return f"{number.normalize():f}"
         case Literal():
             return f"'{node.value}'" if isinstance(node.value, str) else str(node.value)
+        case PopulationMargin():
+            return f"population_margin({_text(plain_fold(node), depth)})"
+        case Unknown():
+            return f"theta({node.number})"
         case Fold():
-            args = ", ".join(_text(arg, depth) for arg in node.args) or "*"
+            args = (
+                ", ".join(_text(arg, depth) for arg in node.args[node.function.startswith("fit_") :]) or "*"
+            )
             return f"{node.function}({'DISTINCT ' * node.distinct}{args}){' FILTER (…)' * bool(node.where)}"
         case Call(op="cast"):
             return _text(node.args[0], depth)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from adapters import build
@@ -19,40 +20,40 @@ from adapters.tree import (
     Window,
 )
 from adapters.types import DOUBLE
+from gateway.plan.model import Table
 from gateway.queries.relation import Released
 
 Margins = dict[Column, Column]
 
 
-def with_margins(relation: Relation, folds: dict[int, int]) -> tuple[Relation, Margins]:
+def with_margins(relation: Relation, tables: Sequence[Table]) -> tuple[Relation, Margins]:
     """The relation with more columns, and which of them is the margin of which.
 
-    `folds` gives the number of aggregates in each `Released`. A value made from several has no margin.
+    A value made from several has no margin.
     """
     match relation:
         case Released():
-            count = folds[relation.number]
-            last = len(relation.outputs) - 1
-            values, margins = (
-                relation.outputs[last - 2 * count : last - count],
-                relation.outputs[last - count : last],
-            )
-            return relation, dict(zip(values, margins, strict=True))
+            table, outputs = tables[relation.number], relation.outputs
+            values = outputs[len(table.key_labels) :]
+            margins = zip(table.sets[0].estimators, values, values[len(table.labels) :], strict=False)
+            return relation, {
+                value: margin for estimator, value, margin in margins if estimator.margin_is_of_value
+            }
         case Filter() | Sort() | Window():
-            source, carried = with_margins(relation.input, folds)
+            source, carried = with_margins(relation.input, tables)
             return replace(relation, input=source), carried
         case Join():
             (left, first), (right, second) = (
-                with_margins(side, folds) for side in (relation.left, relation.right)
+                with_margins(side, tables) for side in (relation.left, relation.right)
             )
             return replace(relation, left=left, right=right), first | second
         case Project():
-            source, carried = with_margins(relation.input, folds)
+            source, carried = with_margins(relation.input, tables)
             found = {c: margin for c, expr in relation.items if (margin := _margin(expr, carried))}
             added = {column: build.new_column(DOUBLE) for column in found}
             return Project(source, (*relation.items, *((added[c], found[c]) for c in found))), added
         case SetOperation(operator="union"):
-            return _union(relation, folds)
+            return _union(relation, tables)
     return relation, {}
 
 
@@ -72,8 +73,8 @@ def _margin(expr: Expr, carried: Margins) -> Expr | None:
     return None
 
 
-def _union(union: SetOperation, folds: dict[int, int]) -> tuple[Relation, Margins]:
-    carried = [with_margins(part, folds) for part in union.inputs]
+def _union(union: SetOperation, tables: Sequence[Table]) -> tuple[Relation, Margins]:
+    carried = [with_margins(part, tables) for part in union.inputs]
     pairs = list(zip(union.inputs, carried, strict=True))
     places = [
         at for at in range(len(union.outputs)) if any(part.columns[at] in found for part, (_, found) in pairs)

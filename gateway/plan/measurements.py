@@ -16,7 +16,7 @@ from gateway.plan.layout import NAME_LENGTH, Layout, View, choice_name
 from gateway.plan.model import Measurement, Public, Step
 from gateway.queries.canonical import Writer, digest, rows_digest
 from gateway.queries.normal import Flat, pruned
-from gateway.queries.objects import KeyQuery, Query, ValueQuery, limits_needed, weight_of
+from gateway.queries.objects import KeyQuery, Query, ValueQuery, limits_needed, values_of
 
 FORMAT = 1  # of the steps' names and answers. Raising it would retire every stored answer.
 
@@ -29,6 +29,7 @@ class Subject:
     public: Public
     earlier: tuple[Step, ...]  # whose answers stand in the rows
     most_rows: int | None
+    purpose: str  # keeps apart steps that must not share their draws with others of the same meaning
 
     def measurement(
         self,
@@ -44,7 +45,7 @@ class Subject:
         text = writer.text(whole)
         texts = {key: writer.branch().text(key) for key in (*keys, *(choice.column for choice in choices))}
         columns = {
-            e: build.new_column(e.type) for e in (*texts, *(weight_of(query).value for query in queries))
+            e: build.new_column(e.type) for e in (*texts, *(v for query in queries for v in values_of(query)))
         }
 
         if domains is None:
@@ -107,7 +108,9 @@ class Subject:
         settings = self.public.settings
         # Released rows may hold margins, and NULLs and truths that depend on the level.
         level = settings.confidence if self.earlier else None
-        context = repr((FORMAT, [self.public.version(table) for table in sorted(tables)], level))
+        context = repr(
+            (FORMAT, [self.public.version(table) for table in sorted(tables)], level, self.purpose)
+        )
         cells = digest(str(layout))[:24]
         steps: dict[Query, Step] = {}
         plain = not self.flat.optional and all(isinstance(leaf, Scan) for leaf in self.flat.leaves)
@@ -131,9 +134,7 @@ class Subject:
             for limit in limits_needed(query):
                 add(limit, key_steps, limit.of.value)
         for query in queries:
-            weight = weight_of(query)
-            values = [part.value for part in (weight, weight.follows) if part]
-            add(query, [*key_steps, *(steps[limit] for limit in limits_needed(query))], *values)
+            add(query, [*key_steps, *(steps[limit] for limit in limits_needed(query))], *values_of(query))
         return steps
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import cast
@@ -15,6 +15,7 @@ from gateway.core.values import clamp
 from gateway.errors import Refused
 from gateway.estimates.estimators import Anybody, Count, Estimator, Known, Mean, Moments, Quantile, Total
 from gateway.plan.bounds import clamped, is_ordered
+from gateway.plan.labels import label
 from gateway.queries.lineage import Lineage
 from gateway.queries.objects import DistinctQuery, Level, RankQuery, StatisticalQuery
 from gateway.sql.bind.folds import PAIRED, SPREADS
@@ -49,7 +50,6 @@ class Measures:
     cells: int | None  # that one person can be in
     find_limits: bool
     share_sums: bool  # whether a sum may be worked out from an average's parts
-    label: Callable[[Expr], str]
 
     def estimators(self, folds: Sequence[Fold]) -> list[Estimator]:
         averaged = {self._summed(fold) for fold in folds if fold.function in ("avg", *SPREADS)}
@@ -69,7 +69,7 @@ class Measures:
         if name == "count" and fold.distinct:
             return self._distinct(fold)
         if name in ("count", "regr_count"):
-            return Count(self._count(fold))
+            return Count(self.count(fold))
         if name in ("bool_or", "bool_and"):
             test = fold.args[0] if name == "bool_or" else build.holds("not", fold.args[0])
             return Anybody(self._people(build.all_of([fold.where or TRUE, test])), name == "bool_and")
@@ -79,28 +79,30 @@ class Measures:
             return self._total(fold, self.share_sums and self._summed(fold) in averaged)
         return self._moments(fold)
 
-    def _value(self, expr: Expr, where: Expr | None) -> Expr:
+    def value(self, expr: Expr, where: Expr | None) -> Expr:
         return build.when(where or TRUE, clamped(expr, self.declared))
 
     def _summed(self, fold: Fold) -> Expr:
-        return self._value(fold.args[0], fold.where)
+        return self.value(fold.args[0], fold.where)
 
     def _ranked(self, fold: Fold) -> Expr:
-        value = self._value(fold.args[0], fold.where)
+        value = self.value(fold.args[0], fold.where)
         if not is_ordered(value.type):
             hint = "GROUP BY it, with count(*), to see which values occur."
             message = f"{fold.function} of type {value.type} cannot be answered privately"
             raise Refused(message, hint=hint, position=fold.position)
         return value
 
-    def _range(self, value: Expr) -> Range:
+    def range(self, value: Expr) -> Range:
         known = range_of(value, self.given)
         if known.empty:
             return Range(0, 0)
-        low, high = (-math.inf if known.low < -_LARGEST else known.low), known.high
-        return replace(known, low=low, high=math.inf if high > _LARGEST else high)
+        if max(abs(known.low), abs(known.high)) <= _LARGEST:
+            return known
+        low = known.low if abs(known.low) <= _LARGEST else -math.inf
+        return Range(low, known.high if abs(known.high) <= _LARGEST else math.inf, whole=known.whole)
 
-    def _counted(self, fold: Fold) -> Expr:
+    def counted(self, fold: Fold) -> Expr:
         """The condition under which a row counts: its arguments are neither NULL nor NaN."""
         tests = [fold.where or TRUE]
         for arg in fold.args:
@@ -111,39 +113,39 @@ class Measures:
                 tests.append(build.holds("not", build.holds("is_nan", value)))
         return build.all_of(tests)
 
-    def _query(self, kind: str, value: Expr, rows: int | None, size: float, label: str) -> StatisticalQuery:
+    def query(self, kind: str, value: Expr, rows: int | None, size: float, name: str) -> StatisticalQuery:
         bound = Fraction(max(size, _SMALLEST)) if math.isfinite(size) else None
         find = rows is None or bound is None or (self.find_limits and (kind == "sum" or rows > 1))
-        return StatisticalQuery(kind, value, rows, bound, find, label=label)  # type: ignore[arg-type]
+        return StatisticalQuery(kind, value, rows, bound, find, label=name)  # type: ignore[arg-type]
 
-    def _count(self, fold: Fold) -> StatisticalQuery:
-        label = f"count({', '.join(map(self.label, fold.args)) or '*'})"
-        return self._query("count", _one_where(self._counted(fold)), self.rows, 1, label)
+    def count(self, fold: Fold) -> StatisticalQuery:
+        name = f"count({', '.join(map(label, fold.args)) or '*'})"
+        return self.query("count", one_where(self.counted(fold)), self.rows, 1, name)
 
     def _people(self, condition: Expr) -> StatisticalQuery:
         known = [most for most in (self.rows, self.cells) if most is not None]
         most = min(known) if self.rows is not None or min(known, default=math.inf) <= _FEW_CELLS else None
-        return self._query("any", _one_where(condition), most, 1, "people")
+        return self.query("any", one_where(condition), most, 1, "people")
 
     def _distinct(self, fold: Fold) -> Estimator:
         (arg,) = fold.args
         identity = self.lineage.identity(arg)
         if identity is not None and identity.key_of is None:
-            return Count(self._people(self._counted(fold)))
+            return Count(self._people(self.counted(fold)))
         value = build.when(fold.where or TRUE, clamp(arg, None, None))
-        query = self._query("distinct", value, self.rows, 1, f"count(DISTINCT {self.label(arg)})")
+        query = self.query("distinct", value, self.rows, 1, f"count(DISTINCT {label(arg)})")
         return Count(DistinctQuery(query) if identity is None else query)  # no two people share a key
 
     def _total(self, fold: Fold, with_average: bool) -> Estimator:
         value = self._summed(fold)
-        known = self._range(value)
+        known = self.range(value)
         if with_average:
-            mean = self._mean(value, known, self._count(fold), f"sum({self.label(fold.args[0])})")
+            mean = self._mean(value, known, self.count(fold), f"sum({label(fold.args[0])})")
             if mean.query is not None:
                 return Total(mean.query, mean.centre)
         size = max(abs(known.low), abs(known.high))
-        label = f"sum({self.label(fold.args[0])})"
-        return Total(self._query("sum", value, self.rows, size, label)) if size else Known(0.0)
+        name = f"sum({label(fold.args[0])})"
+        return Total(self.query("sum", value, self.rows, size, name)) if size else Known(0.0)
 
     def _centre(self, known: Range) -> float:
         """The midpoint halves a declared sensitivity. A found limit fits skewed values best near their floor."""
@@ -151,30 +153,30 @@ class Measures:
             return (known.low + known.high) / 2
         return float(min(max(0, known.low), known.high))
 
-    def _mean(self, value: Expr, known: Range, count: StatisticalQuery, label: str) -> Mean:
+    def _mean(self, value: Expr, known: Range, count: StatisticalQuery, name: str) -> Mean:
         centre, low, high = self._centre(known), float(known.low), float(known.high)
         if low == high:
             return Mean(None, low, low, high)
-        query = self._query("sum", _less(value, centre), self.rows, max(high - centre, centre - low), label)
+        query = self.query("sum", _less(value, centre), self.rows, max(high - centre, centre - low), name)
         return Mean(replace(query, follows=count), centre, low, high)
 
     def _moments(self, fold: Fold) -> Estimator:
         paired = fold.function in PAIRED
-        count, where = self._count(fold), self._counted(fold) if paired else fold.where
+        count, where = self.count(fold), self.counted(fold) if paired else fold.where
         args = dict(zip("yx" if paired else "x", fold.args, strict=True))
         values, ranges, origins, means = {}, {}, {}, {}
         for name, arg in args.items():
-            value = self._value(arg, where)
-            mean = self._mean(value, self._range(value), count, f"sum({self.label(arg)})")
+            value = self.value(arg, where)
+            mean = self._mean(value, self.range(value), count, f"sum({label(arg)})")
             origins[name], values[name] = mean.centre, build.cast(_less(value, mean.centre), DOUBLE)
             ranges[name] = mean.low - mean.centre, mean.high - mean.centre
             means[name] = Mean(mean.query, 0.0, *ranges[name])
         needed = _MEANS[fold.function].split()
-        for a, b in (tuple(name) for name in needed if len(name) == 2):
+        for a, b in (tuple(pair) for pair in needed if len(pair) == 2):
             corners = [x * y if x and y else 0.0 for x in ranges[a] for y in ranges[b]]
             known = Range(0 if a == b else min(corners), max(corners))
-            label = f"sum({self.label(args[a])} * {self.label(args[b])})"
-            means[a + b] = self._mean(build.apply("mul", values[a], values[b]), known, count, label)
+            name = f"sum({label(args[a])} * {label(args[b])})"
+            means[a + b] = self._mean(build.apply("mul", values[a], values[b]), known, count, name)
         return Moments(fold.function, count, {name: means[name] for name in needed}, origins)
 
     def _quantile(self, fold: Fold, levels: set[Level]) -> Estimator:
@@ -183,16 +185,16 @@ class Measures:
                 f"a query can ask for at most {MAX_LEVELS} quantiles of one value", sqlstate="54000"
             )
         value = self._ranked(fold)
-        known = self._range(value)
+        known = self.range(value)
         if known.low == known.high and not value.type.is_time:
             return Known(float(known.low))
         low, high = (Fraction(end) if math.isfinite(end) else None for end in (known.low, known.high))
-        weight = self._query("count", _as_number(value), self.rows, 1, f"count({self.label(fold.args[0])})")
+        weight = self.query("count", _as_number(value), self.rows, 1, f"count({label(fold.args[0])})")
         whole = known.whole or value.type.is_time or value.type.kind is Kind.INTEGER
         return Quantile(RankQuery(weight, low, high, whole, tuple(sorted(levels))), _level(fold), value.type)
 
 
-def _one_where(condition: Expr) -> Expr:
+def one_where(condition: Expr) -> Expr:
     return build.when(condition, build.integer(1))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from accountant import Approximate, Budget, Cost
+from accountant import Approximate, BoundedRange, Budget, Cost
 from adapters.tree import Column, Expr, Relation
 from adapters.types import Row
 from gateway.core.cells import Axis
@@ -50,9 +50,13 @@ class Price:
     draws: int = 1
     delta: Fraction = Fraction(0)
     exacting: bool = False  # for quantiles: whether the draws pay for telling single rows apart
+    eta: Fraction | None = None  # for a choice: the range of the privacy loss, paid for instead of the noise
+    once: bool = False  # whether any stored draw serves, however precise
 
     @property
     def costs(self) -> list[Cost]:
+        if self.eta is not None:
+            return [BoundedRange(self.eta)]
         costs = self.noise.costs(self.draws)
         return [Approximate(costs[0], self.delta), *costs[1:]] if self.delta else [*costs]
 
@@ -88,6 +92,7 @@ class Table:
     sets: tuple[GroupingSet, ...]
     labels: tuple[str, ...]  # of the folds
     key_labels: tuple[str, ...]
+    units: int | None = None  # the table that counts the units, for population margins
 
     @property
     def measurements(self) -> list[Measurement]:

@@ -29,6 +29,7 @@ from adapters.tree import (
     Window,
 )
 from adapters.types import Interval, Row
+from adapters.walk import map_children
 from gateway.errors import InvalidSql, Refused, TooLarge
 from gateway.policy.schema import Schema
 from gateway.queries.relation import Grouping, is_public, private_scans
@@ -123,9 +124,17 @@ def without_empty(node: Any, schema: Schema) -> Any:
         case SetOperation(operator="union"):
             parts = tuple(part for part in node.inputs if not _is_empty(part))
             return replace(node, inputs=parts) if parts else _empty(node)
+        case Grouping() if _is_empty(node.input):
+            return _without_subqueries(node).exact()
+        case Aggregate() if _is_empty(node.input):
+            return _without_subqueries(node)
         case Grouping() if not private_scans(node.input, schema):
             return node.exact()
     return node
+
+
+def _without_subqueries(node: Any) -> Any:
+    return build.null(node.type) if isinstance(node, Subquery) else map_children(node, _without_subqueries)
 
 
 def without_probe(tree: Relation, schema: Schema) -> Relation | None:

@@ -38,11 +38,11 @@ def plan(tree: Relation, public: Public) -> Plan:
 
     groupings = Groupings(public, caveats)
 
-    def cut(node: Any) -> Any:
-        node = map_children(node, cut)
+    def cut(node: Any, for_result: bool = True) -> Any:
+        node = map_children(node, partial(cut, for_result=for_result and not isinstance(node, Grouping)))
         if isinstance(node, Grouping):
             scalars = partial(passes.with_public_scalars, schema=schema, public_rows=public.rows)
-            return groupings.released(rewrite(node, scalars))
+            return groupings.released(rewrite(node, scalars), for_result=for_result)
         if isinstance(node, Sort) and node.order and is_staged(node) and not private_scans(node, schema):
             # Ties fall the same way each time, so that pages fit together and a top three is one top three.
             return replace(node, order=(*node.order, *map(SortKey, node.columns)))
@@ -52,11 +52,10 @@ def plan(tree: Relation, public: Public) -> Plan:
     if any(isinstance(node, Grouping) for node in walk(tree)):
         tree = cut(decorrelated(snapped(tree, schema, caveats), public))
     tables = tuple(groupings.tables)
-    result, carried = with_margins(tree, {number: len(table.labels) for number, table in enumerate(tables)})
+    result, carried = with_margins(tree, tables)
     margins = tuple(carried.get(column) for column in columns)
     result = build.keep(result, (*columns, *filter(None, margins)))
-    priced = prices([measurement for table in tables for measurement in table.measurements], public)
-    return Plan(tables, priced, pruned(result, set(result.columns)), margins, caveats.notices)
+    return Plan(tables, prices(tables, public), pruned(result, set(result.columns)), margins, caveats.notices)
 
 
 def _reveals_rows(scan: Scan, schema: Schema) -> Forbidden:

@@ -6,15 +6,30 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from typing import cast
 
-from accountant import Pure, key_delta
+from accountant import BoundedRange, Pure, key_delta
+from accountant.exact import sqrt_down
+from accountant.generalisation import unit_count_share
+from accountant.rules import RULES
 from gateway.errors import Refused
+from gateway.mechanisms.descent import draws_for
 from gateway.mechanisms.grids import fits
 from gateway.mechanisms.noise import NOISES, GaussianNoise, LaplaceNoise, Noise
 from gateway.mechanisms.quantiles import EXACTING_STRENGTH, Search, denominator
 from gateway.plan.caveats import DECLARE_KEYS_HINT
-from gateway.plan.model import Measurement, Price, Public, Step
-from gateway.queries.objects import KeyQuery, LimitQuery, Query, RankQuery, StatisticalQuery, weight_of
+from gateway.plan.model import Price, Public, Step, Table
+from gateway.queries.objects import (
+    ChoiceQuery,
+    FitQuery,
+    KeyQuery,
+    LimitQuery,
+    LossQuery,
+    Query,
+    RankQuery,
+    StatisticalQuery,
+    weight_of,
+)
 
 LIMIT_WEIGHT = Fraction(3, 20)  # against 1 for the value that the limit is for
 _STRONGEST = 1e12
@@ -29,8 +44,12 @@ def noise_kind(public: Public) -> type[Noise]:
     return NOISES[name]
 
 
-def prices(measurements: Sequence[Measurement], public: Public) -> dict[Step, Price]:
-    """A step that stands in several measurements is paid for once."""
+def prices(tables: Sequence[Table], public: Public) -> dict[Step, Price]:
+    """A step that stands in several measurements is paid for once. Counts of the units are paid for apart."""
+    counts = {table.units for table in tables}
+    measurements = [
+        m for number, table in enumerate(tables) if number not in counts for m in table.measurements
+    ]
     queries = {step: query for measurement in measurements for query, step in measurement.steps.items()}
     if not queries:
         return {}
@@ -42,9 +61,29 @@ def prices(measurements: Sequence[Measurement], public: Public) -> dict[Step, Pr
         priced = {step: _for_part(query, weights[step] / whole, public) for step, query in queries.items()}
     for step, query in queries.items():
         _check(query, priced[step].noise)
+        if isinstance(query, ChoiceQuery):
+            priced[step] = replace(priced[step], eta=_eta(priced[step].noise, public))
         if isinstance(query, KeyQuery):
             priced[step] = replace(priced[step], delta=_delta(step, priced, queries, public))
+    for number in counts - {None}:
+        amount = unit_count_share(public.budget.queries) * public.budget.capacity
+        steps = tables[cast(int, number)].measurements[0].steps.values()
+        priced |= dict.fromkeys(steps, Price(GaussianNoise(public.budget.gaussian_for(amount)), once=True))
     return priced
+
+
+def _eta(noise: Noise, public: Public) -> Fraction:
+    """The range that costs no more than the noise."""
+    if isinstance(noise, LaplaceNoise):
+        return noise.cost.epsilon
+    rule = RULES[public.budget.rule]
+    return sqrt_down(rule.convert(noise.cost) / rule.convert(BoundedRange(Fraction(1))))
+
+
+def _draws(query: Query) -> int:
+    if isinstance(query, RankQuery):
+        return Search(query, False).probes
+    return draws_for(query) if isinstance(query, FitQuery | LossQuery) else 1
 
 
 def _weight(query: Query, together: Iterable[Query]) -> Fraction:
@@ -60,14 +99,11 @@ def _weight(query: Query, together: Iterable[Query]) -> Fraction:
 
 
 def _for_part(query: Query, part: Fraction, public: Public) -> Price:
-    if not isinstance(query, RankQuery):
-        return Price(_noise(part, public))
-    exacting = Search(query, True).probes
-    noise = _noise(part / exacting, public)
-    if noise.strength >= EXACTING_STRENGTH:
-        return Price(noise, exacting, exacting=True)
-    probes = Search(query, False).probes
-    return Price(_noise(part / probes, public), probes)
+    if isinstance(query, RankQuery):
+        probes = Search(query, True).probes
+        if (noise := _noise(part / probes, public)).strength >= EXACTING_STRENGTH:
+            return Price(noise, probes, exacting=True)
+    return Price(_noise(part / _draws(query), public), _draws(query))
 
 
 def _noise(part: Fraction, public: Public) -> Noise:
@@ -95,7 +131,7 @@ def _for_margin(query: Query, public: Public) -> Price:
         sensitivity, margin = ((counted and counted.sensitivity(kind.norm)) or 1), math.floor(margin) + 0.4999
     deviation = margin / kind.tail(float(1 - public.settings.confidence) / 2)
     noise = kind.with_deviation(max(deviation, sensitivity / _STRONGEST), sensitivity)
-    return Price(noise, Search(query, False).probes if isinstance(query, RankQuery) else 1)
+    return Price(noise, _draws(query))
 
 
 def _check(query: Query, noise: Noise) -> None:

@@ -62,7 +62,7 @@ def _draws(
 ) -> tuple[Draw, ...]:
     prefix, layout = f"{subject}/{step.cells}/", measurement.layout
     keys = stored_keys(prefix)
-    needed = float(price.noise.precision) * price.draws
+    needed = 0 if price.once else float(price.noise.precision) * price.draws
     if not isinstance(query, StatisticalQuery | DistinctQuery):  # a search or a choice cannot be combined
         enough = next((key for key in keys if _precision(key) >= needed * _AS_PRECISE), None)
         return (Draw(enough, layout, None) if enough else _fresh(prefix, len(keys), price, layout),)

@@ -31,8 +31,18 @@ from adapters.tree import (
 )
 from adapters.types import Kind, Row, Type
 from gateway.queries.lineage import widens
-from gateway.queries.objects import DistinctQuery, KeyQuery, LimitQuery, Query, RankQuery, StatisticalQuery
-from gateway.queries.relation import Grouping, Released
+from gateway.queries.objects import (
+    ChoiceQuery,
+    DistinctQuery,
+    FitQuery,
+    KeyQuery,
+    LimitQuery,
+    LossQuery,
+    Query,
+    RankQuery,
+    StatisticalQuery,
+)
+from gateway.queries.relation import Grouping, PopulationMargin, Released, Unknown, plain_fold
 
 _INFIX = {
     "eq": "=",
@@ -80,6 +90,14 @@ class Writer:
                 levels = " ".join(f"{level.fraction}{'~' * level.interpolated}" for level in query.levels)
                 axis = f"{query.low}..{query.high}{' whole' * query.whole}"
                 return f"ranks({self.query(query.weight)}; {axis}; {levels})"
+            case ChoiceQuery():
+                listed = rows_digest([query.candidates])
+                return f"choice({self.query(query.weight)}; {self.text(query.candidate)} among {listed})"
+            case FitQuery():
+                values = self.list((query.label, *query.features))
+                return f"fit {query.loss}({self.query(query.weight)}; {values}; ridge {query.ridge!r})"
+            case LossQuery():
+                return f"descent({self.query(query.weight)}; {self.list(query.gradient)}; {query.box} {query.clip!r})"
             case KeyQuery():
                 return f"keys(rows {query.rows})"
             case LimitQuery():
@@ -95,6 +113,10 @@ class Writer:
                 return self._names[node]
             case Literal():
                 return _literal(node)
+            case Unknown():
+                return f"theta({node.number}, {self.list((node.low, node.high))})"
+            case PopulationMargin():
+                return f"population_margin({self.text(plain_fold(node))})"
             case Call():
                 return self._call(node)
             case Case():
@@ -127,6 +149,8 @@ class Writer:
             return args[0]
         if call.op == "cast":
             return f"{args[0]}::{_type(call.type)}"
+        if call.op in ("abs", "neg", "div"):  # they can overflow, and casts to wider integers are not written
+            return f"{call.op}({', '.join(args)})::{_type(call.type)}"
         if call.op in _INFIX:
             return f"({args[0]} {_INFIX[call.op]} {args[1]})"
         return f"{call.op}({', '.join(args)})"

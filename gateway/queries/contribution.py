@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from adapters import build
 from adapters.tree import (
@@ -33,24 +33,27 @@ class Contribution:
         self.public_rows = public_rows
         self.released_keys: dict[int, frozenset[Column]] = {}  # the columns that tell a grouping's rows apart
 
-    def rows(self, relation: Relation) -> int | None:
-        """The product of the joined tables' limits; None if one of them has none."""
+    def rows(self, relation: Relation, fixed: Collection[Column] = ()) -> int | None:
+        """The product of the joined tables' limits; None if one has none. Only for one value of `fixed`."""
         self.lineage.learn(relation)
         flat = flatten(relation)
-        pairs = equalities([*flat.conditions, *_join_conditions(flat.joins)], ("eq", "not_distinct"))
-        pairs += [(right, left) for left, right in pairs]
-        waiting = [*flat.leaves, *flat.optional]
+        pairs = _both_ways(flat.conditions)
+        for join in _left_joins(flat.joins):  # its condition limits the right side, and drops no left row
+            pairs += [
+                pair for pair in _both_ways(build.conjuncts(join.condition)) if pair[0] in join.right.columns
+            ]
         known: set[Column] = set()
         product = 1
-        while waiting:
-            matched = dict(_matched(waiting, known, pairs))
-            leaf = min(waiting, key=lambda leaf: self._urgency(leaf, matched[id(leaf)], bool(known)))
-            factor = self._factor(leaf, matched[id(leaf)])
-            if factor is None:
-                return None
-            product *= max(factor, 1)
-            known.update(leaf.columns)
-            waiting = [other for other in waiting if other is not leaf]
+        for waiting in (flat.leaves, *([leaf] for leaf in flat.optional)):
+            while waiting:
+                matched = dict(_matched(waiting, known, pairs))
+                leaf = min(waiting, key=lambda leaf: self._urgency(leaf, matched[id(leaf)], bool(known)))
+                factor = self._factor(leaf, matched[id(leaf)] | set(fixed).intersection(leaf.columns))
+                if factor is None:
+                    return None
+                product *= max(factor, 1)
+                known.update(leaf.columns)
+                waiting = [other for other in waiting if other is not leaf]
         return product
 
     def _urgency(self, leaf: Relation, matched: set[Column], started: bool) -> tuple[bool, ...]:
@@ -80,7 +83,7 @@ class Contribution:
                 )
             case Join(kind="full"):
                 left, right = self.rows(leaf.left), self.rows(leaf.right)
-                return None if left is None or right is None else left * right
+                return None if left is None or right is None else max(left * right, left + right)
         return self.rows(leaf)
 
     def _is_unit(self, expr: Expr) -> bool:
@@ -133,11 +136,15 @@ def _matched(
     return ((id(leaf), fixed.intersection(leaf.columns)) for leaf in leaves)
 
 
-def _join_conditions(joins: Relation) -> list[Expr]:
+def _both_ways(conditions: Iterable[Expr]) -> list[tuple[Expr, Expr]]:
+    pairs = equalities(conditions, ("eq", "not_distinct"))
+    return [*pairs, *((right, left) for left, right in pairs)]
+
+
+def _left_joins(joins: Relation) -> list[Join]:
     if not isinstance(joins, Join) or joins.kind == "full":
         return []
-    right = _join_conditions(joins.right) if joins.kind == "inner" else []
-    return [*_join_conditions(joins.left), *right, *build.conjuncts(joins.condition)]
+    return [*_left_joins(joins.left), *(_left_joins(joins.right) if joins.kind == "inner" else [joins])]
 
 
 def _total(parts: Iterable[int | None]) -> int | None:

@@ -47,7 +47,7 @@ class Flat:
     def inline(self, node: N) -> N:
         """The node in terms of the leaves' columns."""
         inlined = substitute(node, self.definitions)
-        if inlined is not node and _size(inlined, {}) > MAX_INLINED:
+        if inlined is not node and size_of(inlined) > MAX_INLINED:
             raise TooComplex(
                 f"an expression has more than {MAX_INLINED} parts once its subselects are merged"
             )
@@ -87,9 +87,11 @@ def flatten(relation: Relation) -> Flat:
     return Flat(relation, [relation])
 
 
-def _size(node: Node, known: dict[int, int]) -> int:
+def size_of(node: Node, known: dict[int, int] | None = None) -> int:
+    """The nodes that it would have if written out, found without writing it out."""
+    known = {} if known is None else known
     if id(node) not in known:
-        known[id(node)] = 1 + sum(_size(child, known) for child in children(node))
+        known[id(node)] = 1 + sum(size_of(child, known) for child in children(node))
     return known[id(node)]
 
 

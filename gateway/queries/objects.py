@@ -1,6 +1,6 @@
 """Query objects: what is measured in each cell, and the most that one person can change it.
 
-The two families are those of Bassily, Nissim, Smith, Steinke, Stemmer and Ullman (2016).
+The three families are those of Bassily, Nissim, Smith, Steinke, Stemmer and Ullman (2016).
 A sensitivity here only sizes the noise and the clip. The core enforces it on the rows.
 """
 
@@ -11,6 +11,7 @@ from fractions import Fraction
 from typing import Literal, TypeAlias
 
 from adapters.tree import Expr
+from adapters.types import Value
 from gateway.core.bounding import Norm
 
 
@@ -86,13 +87,62 @@ class LimitQuery(LowSensitivityQuery):
     of: StatisticalQuery
 
 
-ValueQuery: TypeAlias = StatisticalQuery | DistinctQuery | RankQuery
+@dataclass(frozen=True, slots=True)
+class MinimisationQuery:
+    """The parameter whose total loss is least. `weight` limits what one person adds to a loss or a gradient."""
+
+    weight: StatisticalQuery
+
+
+@dataclass(frozen=True, slots=True)
+class ChoiceQuery(MinimisationQuery):
+    """Among the values of `candidate`: that of the least sum, or of the greatest count, of `weight`."""
+
+    candidate: Expr
+    candidates: tuple[Value, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class FitQuery(MinimisationQuery):
+    """A linear model with an intercept. Features lie within ±1, and so does a `linear` label; others in 0..1."""
+
+    loss: str  # linear, logistic or svm
+    label: Expr
+    features: tuple[Expr, ...]
+    ridge: float
+
+
+@dataclass(frozen=True, slots=True)
+class LossQuery(MinimisationQuery):
+    """An analyst's own loss over a box. `clip` is on one row's gradient, with the box scaled to ±1."""
+
+    gradient: tuple[Expr, ...]
+    inputs: tuple[Expr, ...]  # the parts of the gradient that depend on the row alone
+    unknowns: tuple[Expr, ...]
+    box: tuple[tuple[float, float], ...]
+    clip: float
+
+
+ValueQuery: TypeAlias = StatisticalQuery | DistinctQuery | RankQuery | ChoiceQuery | FitQuery | LossQuery
 Query: TypeAlias = ValueQuery | KeyQuery | LimitQuery
 
 
 def weight_of(query: ValueQuery) -> StatisticalQuery:
     """The query whose limit on one person applies."""
     return query if isinstance(query, StatisticalQuery) else query.weight
+
+
+def values_of(query: ValueQuery) -> list[Expr]:
+    """What it reads of each row."""
+    values = [part.value for part in (weight_of(query), weight_of(query).follows) if part]
+    match query:
+        case ChoiceQuery():
+            return [*values, query.candidate]
+        case FitQuery():
+            return [*values, query.label, *query.features]
+        case LossQuery():
+            return [*values, *query.inputs]
+    return values
 
 
 def limit_query(query: StatisticalQuery) -> LimitQuery | None:

@@ -1,4 +1,4 @@
-"""The relations that mark the noise barrier in a statement's tree. No engine ever sees them."""
+"""The nodes that mark the noise barrier in a statement's tree. No engine ever sees them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,26 @@ from adapters import build
 from adapters.tree import Aggregate, Column, Expr, Fold, Node, Project, Relation, Scan, SetOperation
 from adapters.walk import free_columns, walk
 from gateway.policy.schema import Schema
+
+MINIMISERS = ("argmin_sum", "mode", "fit_linear", "fit_logistic", "fit_svm", "fit_loss")
+
+
+@dataclass(frozen=True, slots=True)
+class PopulationMargin(Fold):
+    """Stands for the population margin of the aggregate with the same fields."""
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown(Expr):
+    """`theta(number, low, high)`: a parameter that a loss is minimised over."""
+
+    number: int
+    low: Expr
+    high: Expr
+
+
+def plain_fold(fold: Fold) -> Fold:
+    return Fold(fold.function, fold.args, fold.distinct, fold.where, fold.position)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +54,12 @@ class Grouping(Relation):
 
     def _exact_set(self, number: int) -> Relation:
         grouped = tuple(self.keys[place] for place in self.sets[number])
-        aggregate = Aggregate(self.input, grouped, self.folds, self.position)
-        values: dict[Column, Expr] = {column: build.null(column.type) for column, _ in self.keys}
+        # The others are bound only over private rows, and get here only when there can be none.
+        folds = tuple(
+            (c, fold) for c, fold in self.folds if type(fold) is Fold and fold.function not in MINIMISERS
+        )
+        aggregate = Aggregate(self.input, grouped, folds, self.position)
+        values: dict[Column, Expr] = {column: build.null(column.type) for column in self.columns}
         values |= {column: column for column in aggregate.columns}
         values |= dict.fromkeys(self.margins, build.double(0))
         values[self.set_number] = build.integer(number)

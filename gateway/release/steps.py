@@ -6,28 +6,35 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
-from accountant import Accountant, Receipt, Request, Standing
+from accountant import Accountant, Exposure, Receipt, Request, Standing
 from adapters.base import Control
 from adapters.tree import Column, Relation
 from gateway.core.cells import MAX_CELLS, Axis, Cells
 from gateway.core.ownership import own
 from gateway.errors import InternalError, TooLarge
 from gateway.freshness import stamped
+from gateway.mechanisms.descent import draws_for, release_fit, release_minimum
+from gateway.mechanisms.exponential import release_choice
 from gateway.mechanisms.keys import release_keys
 from gateway.mechanisms.limits import found_limit, release_sizes
 from gateway.mechanisms.quantiles import Search, release_quantiles
 from gateway.mechanisms.reading import Reading
+from gateway.mechanisms.sizes import check_groups
 from gateway.mechanisms.stored import pack, rows_from_text, unpack
-from gateway.mechanisms.sums import release_distinct, release_sums
+from gateway.mechanisms.sums import Limits, release_distinct, release_sums
 from gateway.plan.model import Measurement, Price
 from gateway.plan.reuse import Order
 from gateway.queries.objects import (
+    ChoiceQuery,
     DistinctQuery,
+    FitQuery,
     KeyQuery,
     LimitQuery,
+    LossQuery,
     Query,
     RankQuery,
     StatisticalQuery,
+    ValueQuery,
     limit_query,
     weight_of,
 )
@@ -49,10 +56,12 @@ class Release:
             accountant.stored(standing.account, order.stored) if order.stored else {}
         )
 
-    def pay(self, request: Request) -> Receipt:
+    def pay(self, request: Request, exposures: Mapping[str, Exposure]) -> Receipt:
         costs = self._order.costs
         shared = costs if self._engine.is_snapshot else ()
-        self._receipt = self._accountant.charge(self._analyst, costs, request, shareable=shared)
+        self._receipt = self._accountant.charge(
+            self._analyst, costs, request, exposures=exposures, shareable=shared
+        )
         return self._receipt
 
     def measure(self, measurement: Measurement, rows: Callable[[], Relation]) -> None:
@@ -82,7 +91,8 @@ class Release:
         limits: dict[StatisticalQuery, float | None] = {}
         answers: dict[str, bytes] = {}
         for key, query, _ in self._due(measurement, object):
-            weight = weight_of(cast(Any, query))
+            check_groups(cast(ValueQuery, query), reading.cells.count)
+            weight = weight_of(cast(ValueQuery, query))
             for part in filter(None, (weight, weight.follows)):
                 vote = limit_query(part)
                 limits[part] = found_limit(vote, self.answer(measurement, vote)).limit if vote else None
@@ -92,15 +102,9 @@ class Release:
         if due := [item for item in self._due(measurement, StatisticalQuery) if item[0] not in answers]:
             sums = release_sums(reading, [(query, price.noise) for _, query, price in due], limits)
             answers |= zip((key for key, _, _ in due), sums, strict=True)
-        for key, distinct, price in self._due(measurement, DistinctQuery):
-            answers[key] = answers.get(key) or release_distinct(reading, distinct, price.noise, limits)
-        for key, ranks, price in self._due(measurement, RankQuery):
-            search = Search(ranks, price.exacting)
-            if search.probes != price.draws:
-                raise InternalError("a search would draw more noise than was paid for")
-            answers[key] = answers.get(key) or release_quantiles(
-                reading, search, price.noise, limits[ranks.weight]
-            )
+        for key, query, price in self._due(measurement, object):
+            if key not in answers:
+                answers[key] = _release_alone(cast(ValueQuery, query), price, reading, limits)
         return answers
 
     def answer(self, measurement: Measurement, query: Query) -> bytes:
@@ -135,3 +139,20 @@ class Release:
             answers = {key: stamped(answer, read_at) for key, answer in answers.items()}
         if answers:
             self.answers |= self._accountant.settle(cast(Receipt, self._receipt), answers)
+
+
+def _release_alone(query: ValueQuery, price: Price, reading: Reading, limits: Limits) -> bytes:
+    """A query that needs a scan of its own. Each guard compares what it will draw with what was charged."""
+    noise, found = price.noise, limits[weight_of(query)]
+    match query:
+        case DistinctQuery():
+            return release_distinct(reading, query, noise, limits)
+        case RankQuery() if Search(query, price.exacting).probes == price.draws:
+            return release_quantiles(reading, Search(query, price.exacting), noise, found)
+        case ChoiceQuery() if price.eta is not None:
+            return release_choice(reading, query, noise, price.eta, found)
+        case FitQuery() if draws_for(query) == price.draws:
+            return release_fit(reading, query, noise, found)
+        case LossQuery() if draws_for(query) == price.draws:
+            return release_minimum(reading, query, noise, found)
+    raise InternalError("a query would draw other noise than was paid for")

@@ -46,7 +46,8 @@ def test_generated_queries(pair):
                 continue
             compared += 1
             for column, ours, theirs, margin in zip(result.columns, row, other, margins, strict=True):
-                theirs = {"sum": 0.0, "bool_or": False}.get(column.name) if theirs is None else theirs
+                if theirs is None and ours is not None:
+                    theirs = {"sum": 0.0, "bool_or": False}.get(column.name)
                 assert close(ours, theirs, margin), sql
         thresholded = any("not public" in notice.message for notice in result.notices)
         assert all(

@@ -57,7 +57,8 @@ def render_value(value: Value, type: Type) -> Constant:
         text = str(value)
     else:
         text = quoted(f"{value:f}" if isinstance(value, Decimal) else str(value))
-    return Constant(typed(text, type))
+    # An engine computes a constant only when a row reaches it, so one that does not fit must not raise.
+    return Constant(fitted(text, type))
 
 
 def typed(sql: str, type: Type) -> str:

@@ -10,9 +10,10 @@ from sqlglot import exp
 
 from adapters import build
 from adapters.tree import Expr, Fold, Frame, Over, SortKey
-from adapters.types import Type
+from adapters.types import DOUBLE, Type
 from gateway.errors import Forbidden, InvalidSql, Refused
-from gateway.sql.bind.folds import AGGREGATES, ORDERED_SETS, SYNONYMS, WINDOW_FUNCTIONS, signature
+from gateway.queries.relation import MINIMISERS
+from gateway.sql.bind.folds import AGGREGATES, OPTIONS, ORDERED_SETS, SYNONYMS, WINDOW_FUNCTIONS, signature
 from gateway.sql.parse import check_args, identifier_name, position_of
 
 if TYPE_CHECKING:
@@ -66,10 +67,11 @@ def bind_fold(call: Written, scope: Scope, *, windowed: bool = False) -> tuple[F
         check_args(nodes.pop())
     elif name == "count" and not nodes:
         raise InvalidSql("count(*) must be used to count rows", sqlstate="42809", position=position)
-    args = [scope.bind(node) for node in nodes]
+    option = [_option(name, nodes, scope)] if name in OPTIONS else []
+    args = [*option, *map(replace(scope, takes_theta=name == "fit_loss").bind, nodes)]
     if (call.within is not None) != (name in ORDERED_SETS) or (distinct and call.within):
         hint = "Write percentile_cont(0.5) WITHIN GROUP (ORDER BY x), or median(x)."
-        message = "WITHIN GROUP goes with percentile_cont and percentile_disc, and they need it"
+        message = "WITHIN GROUP goes with percentile_cont, percentile_disc and mode, and they need it"
         raise InvalidSql(message, hint=hint, sqlstate="42809", position=position)
     if call.within is not None:
         args = [*_ordered_by(call.within, scope), *args]
@@ -80,13 +82,24 @@ def bind_fold(call: Written, scope: Scope, *, windowed: bool = False) -> tuple[F
     except InvalidSql as error:
         error.position = error.position or position
         raise
-    if call.within is not None and call.within.expressions[0].args.get("desc"):
+    if call.within is not None and name != "mode" and call.within.expressions[0].args.get("desc"):
         if name == "percentile_disc":
             hint = "Order ascending, and ask for 1 minus the fraction."
             raise Refused("percentile_disc cannot take DESC", hint=hint, position=position)
         bound = bound[0], build.apply("sub", build.double(1), bound[1])
     where = None if call.where is None else scope.condition(call.where)
     return Fold(name, bound, distinct and name not in ("min", "max"), where, position), type
+
+
+def _option(name: str, nodes: list[exp.Expr], scope: Scope) -> Expr:
+    """Take a last argument such as `ridge => 0.1` off the list; NULL if there is none."""
+    if not nodes or not isinstance(nodes[-1], exp.Operator) or nodes[-1].args["operator"] != "=>":
+        return build.null(DOUBLE)
+    node = nodes.pop()
+    if node.this.name.lower() != OPTIONS[name]:
+        message = f"the only named argument of {name} is {OPTIONS[name]}"
+        raise InvalidSql(message, sqlstate="42883", position=position_of(node.this))
+    return scope.bind(node.expression)
 
 
 def _ordered_by(order: exp.Order, scope: Scope) -> list[Expr]:
@@ -103,6 +116,8 @@ def bind_over(node: exp.Window, named: Mapping[str, exp.Window], scope: Scope) -
     if call is None or not (call.is_aggregate or call.name in WINDOW_FUNCTIONS) or call.within:
         message = "OVER follows something that is neither a window function nor a plain aggregate"
         raise InvalidSql(message, sqlstate="42809", position=position)
+    if call.name in MINIMISERS:
+        raise Refused(f"{call.name} cannot be a window function", hint="Use GROUP BY.", position=position)
     fold, type = bind_fold(call, scope, windowed=True)
     if fold.distinct or (fold.where is not None and not call.is_aggregate):
         raise Refused("this window function takes neither DISTINCT nor FILTER", position=position)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -22,7 +23,8 @@ PAIRED = (
     *("covar_pop", "covar_samp", "corr", "regr_count", "regr_avgx", "regr_avgy"),
     *("regr_slope", "regr_intercept", "regr_r2", "regr_sxx", "regr_syy", "regr_sxy"),
 )
-ORDERED_SETS = ("percentile_cont", "percentile_disc")
+ORDERED_SETS = ("percentile_cont", "percentile_disc", "mode")
+OPTIONS = {"fit_linear": "ridge", "fit_logistic": "ridge", "fit_svm": "ridge", "fit_loss": "clip"}
 SYNONYMS = {"variance": "var_samp", "stddev": "stddev_samp", "every": "bool_and"}
 _SUM_DIGITS = 10  # room for ten billion rows
 
@@ -30,7 +32,7 @@ _SUM_DIGITS = 10  # room for ten billion rows
 def signature(rules: dict[str, Rule], name: str, args: list[Expr], scope: Scope) -> Signature:
     found = rules[name](args, scope)
     if found is None:
-        shown = ", ".join(str(arg.type) for arg in args)
+        shown = ", ".join(str(arg.type) for arg in args[name in OPTIONS :])
         hint = "No function matches that name and those argument types. A cast may help."
         raise InvalidSql(f"function {name}({shown}) does not exist", hint=hint, sqlstate="42883")
     return found
@@ -38,7 +40,7 @@ def signature(rules: dict[str, Rule], name: str, args: list[Expr], scope: Scope)
 
 def noisy_type(name: str, exact: Type) -> Type:
     """Counts are bigint, and other noisy numbers double precision."""
-    return DOUBLE if exact.is_number and name not in ("count", "regr_count") else exact
+    return DOUBLE if exact.is_number and name not in ("count", "regr_count", "argmin_sum", "mode") else exact
 
 
 def _numbers(args: list[Expr], count: int, scope: Scope) -> list[Expr] | None:
@@ -104,6 +106,28 @@ def _percentile(continuous: bool) -> Rule:
     return rule
 
 
+def _choice(count: int) -> Rule:
+    """A candidate, then perhaps its loss."""
+
+    def rule(args: list[Expr], scope: Scope) -> Signature | None:
+        if len(args) != count or (losses := _numbers(args[1:], count - 1, scope)) is None:
+            return None
+        return (resolved(args[0], scope), *losses), resolved(args[0], scope).type
+
+    return rule
+
+
+def _fit(fewest: int, most: float) -> Rule:
+    """The option, then the values. A condition counts as 0 or 1."""
+
+    def rule(args: list[Expr], scope: Scope) -> Signature | None:
+        counted = [build.cast(arg, types.INTEGER) if arg.type == BOOLEAN else arg for arg in args]
+        known = _numbers(counted, len(args), scope) if fewest <= len(args) - 1 <= most else None
+        return None if known is None else ((build.cast(known[0], DOUBLE), *known[1:]), types.array_of(DOUBLE))
+
+    return rule
+
+
 def _without_arguments(result: Type) -> Rule:
     return lambda args, _: None if args else ((), result)
 
@@ -136,6 +160,10 @@ AGGREGATES: dict[str, Rule] = {
     **{name: _paired(BIGINT if name == "regr_count" else DOUBLE) for name in PAIRED},
     "percentile_cont": _percentile(continuous=True),
     "percentile_disc": _percentile(continuous=False),
+    "mode": _choice(1),
+    "argmin_sum": _choice(2),
+    **dict.fromkeys(("fit_linear", "fit_logistic", "fit_svm"), _fit(1, math.inf)),
+    "fit_loss": _fit(1, 1),
 }
 WINDOW_FUNCTIONS: dict[str, Rule] = {
     **dict.fromkeys(("row_number", "rank", "dense_rank"), _without_arguments(BIGINT)),

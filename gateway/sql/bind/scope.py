@@ -7,15 +7,16 @@ from dataclasses import dataclass, field, replace
 from sqlglot import exp
 
 from adapters import build
-from adapters.tree import Case, Column, Expr, Fold, Over, Project, Subquery
+from adapters.tree import Case, Column, Expr, Fold, Literal, Over, Project, Subquery
 from adapters.types import BOOLEAN, DOUBLE, INTEGER, Type
 from adapters.walk import free_columns
 from gateway.errors import InvalidSql, Refused
+from gateway.queries.relation import MINIMISERS, PopulationMargin, Unknown
 from gateway.sql.bind.calls import Written, bind_fold, bind_over, written
 from gateway.sql.bind.context import Context
 from gateway.sql.bind.folds import WINDOW_FUNCTIONS, noisy_type
 from gateway.sql.bind.names import Source, Surroundings
-from gateway.sql.coerce import as_condition, compare, resolved
+from gateway.sql.coerce import as_condition, coerce, compare, resolved
 from gateway.sql.parse import check_args, position_of
 from gateway.sql.scalars import bind_scalar
 
@@ -54,6 +55,7 @@ class Scope:
     clause: str
     aggregates: Aggregates | None = None
     windows: Windows | None = None
+    takes_theta: bool = False
 
     def bind(self, node: exp.Expr) -> Expr:
         return bind_scalar(node, self)
@@ -109,13 +111,24 @@ class Scope:
             raise InvalidSql(message, sqlstate="42809", position=position)
         if call.name == "grouping":
             return self._grouping(call)
-        if call.name != "margin":
+        if call.name == "theta" and self.takes_theta:
+            return self._theta(call)
+        if call.name not in ("margin", "population_margin"):
             return None
         inner = written(call.call.expressions[0].unnest()) if len(call.call.expressions) == 1 else None
         if inner is None or not inner.is_aggregate:
-            hint = "Write margin(count(*)) or margin(avg(x))."
-            raise Refused("margin takes one aggregate call", hint=hint, position=position)
-        return self._aggregate(inner)[1]
+            hint = f"Write {call.name}(count(*)) or {call.name}(avg(x))."
+            raise Refused(f"{call.name} takes one aggregate call", hint=hint, position=position)
+        return (
+            self._aggregate(inner)[1] if call.name == "margin" else self._aggregate(inner, population=True)[0]
+        )
+
+    def _theta(self, call: Written) -> Expr:
+        match [self.bind(node) for node in call.call.expressions]:
+            case [Literal(value=int(number)), low, high]:
+                return Unknown(DOUBLE, number, coerce(low, DOUBLE, self), coerce(high, DOUBLE, self))
+        message = "theta takes a number and two bounds, as in theta(1, -10, 10)"
+        raise InvalidSql(message, sqlstate="42883", position=position_of(call.call))
 
     def _grouped(self, what: str, node: exp.Expr) -> Aggregates:
         if self.aggregates is None:
@@ -123,7 +136,7 @@ class Scope:
             raise InvalidSql(message, sqlstate="42803", position=position_of(node))
         return self.aggregates
 
-    def _aggregate(self, call: Written) -> tuple[Column, Column]:
+    def _aggregate(self, call: Written, *, population: bool = False) -> tuple[Column, Column]:
         aggregates = self._grouped("aggregate functions", call.call)
         fold, type = bind_fold(call, Scope(self.context, self.surroundings, "an aggregate's arguments"))
         used = free_columns(fold)
@@ -131,6 +144,14 @@ class Scope:
             hint = "Compute it in the outer query."
             raise Refused(
                 "an aggregate of outer columns alone is not supported", hint=hint, position=fold.position
+            )
+        if (population or fold.function in MINIMISERS) and not aggregates.noisy:
+            name = "population_margin" if population else fold.function
+            raise Refused(f"{name} works only on private rows, across people", position=fold.position)
+        if population:
+            fold, type = (
+                PopulationMargin(fold.function, fold.args, fold.distinct, fold.where, fold.position),
+                DOUBLE,
             )
         if fold not in aggregates.folds:
             value = build.new_column(noisy_type(fold.function, type) if aggregates.noisy else type, call.name)

@@ -1,0 +1,193 @@
+"""Deciding what to measure of the rows under one grouping, and over which cells."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
+
+from adapters import build
+from adapters.tree import Aggregate, Column, Expr, Fold, Scan
+from adapters.types import Value
+from adapters.walk import free_columns
+from gateway.core.cells import MAX_CELLS
+from gateway.estimates.estimators import Estimator, Known
+from gateway.estimates.population import Population, obstacle_for
+from gateway.mechanisms.noise import GaussianNoise
+from gateway.mechanisms.sizes import check_groups
+from gateway.plan.bounds import declared_range, is_ordered
+from gateway.plan.caveats import Caveats
+from gateway.plan.choices import Choice, choices_in
+from gateway.plan.domains import Domain, Domains
+from gateway.plan.labels import label
+from gateway.plan.measurements import Subject
+from gateway.plan.measures import Measures
+from gateway.plan.minima import Minima
+from gateway.plan.model import GroupingSet, Measurement, Public, Step
+from gateway.plan.population import singles_out
+from gateway.plan.pricing import noise_kind
+from gateway.queries.contribution import Contribution
+from gateway.queries.normal import Flat
+from gateway.queries.objects import StatisticalQuery, ValueQuery
+from gateway.queries.relation import MINIMISERS, PopulationMargin, plain_fold
+from gateway.sql.ranges import Facts, Range, narrow, to_number
+
+
+@dataclass
+class GroupedRows:
+    """The rows under one grouping."""
+
+    public: Public
+    contribution: Contribution
+    caveats: Caveats
+    earlier: tuple[Step, ...]
+    flat: Flat
+    folds: list[Fold]
+    declared: Facts
+    for_result: bool
+    purpose: str
+
+    def __post_init__(self) -> None:
+        self.lineage = self.contribution.lineage
+        self.most = self.contribution.rows(self.flat.relation)
+        self.domains = Domains(self.flat, self.declared, self.lineage, self.public.rows)
+        certain = {expr: Range(nullable=False) for expr, known in self.declared.items() if not known.nullable}
+        self.given = narrow(certain | self._public_ranges(), build.all_of(self.flat.conditions))
+
+    def sets(self, keys: list[Expr], places: Sequence[tuple[int, ...]]) -> tuple[GroupingSet, ...]:
+        used = [[keys[place] for place in chosen] for chosen in places]
+        finest = self._measure(list(dict.fromkeys(key for chosen in used for key in chosen)), len(used) > 1)
+        parts = [finest or self._measure(list(dict.fromkeys(chosen)), False) for chosen in used]
+        return tuple(
+            GroupingSet(
+                number, part[0], tuple(k if at in chosen else None for at, k in enumerate(keys)), part[1]
+            )
+            for number, (chosen, part) in enumerate(zip(places, parts, strict=True))
+            if part is not None
+        )
+
+    def _measure(self, keys: list[Expr], to_add_up: bool) -> tuple[Measurement, tuple[Estimator, ...]] | None:
+        """None if the cells were wanted for adding up into coarser ones, and cannot be."""
+        choices = choices_in(self.flat, keys, self.folds, self.declared, self.lineage)
+        choices = [] if self.public.settings.is_interactive else choices
+        domains = self._domains(keys, choices)
+        estimators = self._estimators(
+            keys, None if domains is None else [*domains, *(c.domain for c in choices)]
+        )
+        queries = list(dict.fromkeys(query for estimator in estimators for query in estimator.queries))
+        if to_add_up and (domains is None or self.public.settings.margin or not all(map(_adds_up, queries))):
+            return None
+        if choices and (domains is None or not all(map(_is_as_sensitive_in_more_cells, queries))):
+            choices, domains = [], self._domains(keys, [])
+            estimators = self._estimators(keys, domains)
+            queries = list(dict.fromkeys(query for estimator in estimators for query in estimator.queries))
+        if domains is None:
+            self.caveats.hides_rare_keys(keys)
+        elif keys and not queries:
+            self.caveats.lists_domain(keys)
+        if domains is not None:
+            for query in queries:
+                check_groups(query, math.prod(len(domain.values) for domain in domains))
+        subject = Subject(self.flat, self.public, self.earlier, self.most, self.purpose)
+        return subject.measurement(keys, domains, choices, queries), tuple(estimators)
+
+    def _domains(self, keys: list[Expr], choices: list[Choice]) -> list[Domain] | None:
+        chosen = [choice.domain for choice in choices if choice.column in keys]
+        domains = self.domains.of([key for key in keys if all((key,) != domain.keys for domain in chosen)])
+        too_many = domains is not None and math.prod(len(d.values) for d in (*domains, *chosen)) > MAX_CELLS
+        return None if too_many else domains
+
+    def _estimators(self, keys: list[Expr], domains: list[Domain] | None) -> list[Estimator]:
+        known = {
+            fold: bound
+            for fold in map(plain_fold, self.folds)
+            if not keys and (bound := self._declared_end(fold))
+        }
+        settings = self.public.settings
+        measures = Measures(
+            self.lineage,
+            self.declared,
+            self.given,
+            self.most,
+            self._most_cells(keys, domains),
+            find_limits=settings.bounds == "auto",
+            share_sums=settings.margin is None,
+        )
+        minima = Minima(measures, self.domains, partial(self.contribution.rows, self.flat.relation))
+        plain = [fold for fold in dict.fromkeys(map(plain_fold, self.folds)) if fold not in known]
+        measured = [fold for fold in plain if fold.function not in MINIMISERS]
+        estimators = dict(zip(measured, measures.estimators(measured), strict=True))
+        estimators |= {fold: minima.estimator(fold) for fold in plain if fold.function in MINIMISERS}
+        for fold, estimator in estimators.items():
+            self.caveats.about(fold, estimator)
+        return [
+            self._for_population(fold, (known | estimators)[plain_fold(fold)], keys) for fold in self.folds
+        ]
+
+    def _for_population(self, fold: Fold, estimator: Estimator, keys: list[Expr]) -> Estimator:
+        as_value, settings = isinstance(fold, PopulationMargin), self.public.settings
+        if not (as_value or (settings.population and self.for_result)):
+            return estimator
+        obstacle = obstacle_for(estimator)
+        if noise_kind(self.public) is not GaussianNoise or settings.is_interactive:
+            obstacle = "it needs independent Gaussian noise"
+        elif column := singles_out([self.flat.relation, fold, *keys], self.lineage):
+            obstacle = f'"{column.name}" is an id, which says nothing of a population'
+        return Population(estimator, label(plain_fold(fold)), as_value, obstacle)
+
+    def _most_cells(self, keys: list[Expr], domains: list[Domain] | None) -> int | None:
+        """That one person can be in: no more than the cells, nor than their rows in the keys' own tables."""
+        used = set().union(*map(free_columns, keys))
+        limits = [] if domains is None else [math.prod(len(d.values) for d in domains if d.keys[0] in keys)]
+        leaves = [leaf for leaf in (*self.flat.leaves, *self.flat.optional) if used & set(leaf.columns)]
+        if all(map(self.lineage.is_private, leaves)) and not any(map(self.lineage.reads_private, keys)):
+            rows = [self.contribution.rows(leaf) for leaf in leaves]
+            limits += [] if None in rows else [math.prod(cast("list[int]", rows))]
+        return min(limits, default=None)
+
+    def _declared_end(self, fold: Fold) -> Estimator | None:
+        """The bound that stands for min or max of a whole column."""
+        scan, column = self.flat.relation, fold.args[0] if fold.args else None
+        if fold.function not in ("min", "max") or fold.where or not isinstance(scan, Scan):
+            return None
+        if not isinstance(column, Column):
+            return None
+        declared = self.public.schema[scan.table].column(dict(scan.fields)[column])
+        end: Value = declared.low if fold.function == "min" else declared.high
+        if end is None and declared.values:
+            end = (min if fold.function == "min" else max)(declared.values)  # type: ignore[type-var]
+        if end is None:
+            return None
+        self.caveats.gives_bound(fold)
+        return Known(float(end) if column.type.is_number else end, None)  # type: ignore[arg-type]
+
+    def _public_ranges(self) -> dict[Expr, Range]:
+        """The true ranges of the public tables' columns that are aggregated."""
+        used = set().union(
+            *(free_columns(arg) for fold in self.folds if fold.function != "count" for arg in fold.args)
+        )
+        ranges: dict[Expr, Range] = {}
+        for leaf in (*self.flat.leaves, *self.flat.optional):
+            if not isinstance(leaf, Scan) or self.lineage.is_private(leaf):
+                continue
+            for column, name in leaf.fields:
+                declared = declared_range(self.public.schema[leaf.table].column(name))
+                if column in used and is_ordered(column.type) and not declared.bounded:
+                    folds = tuple(
+                        (build.new_column(column.type), Fold(end, (column,))) for end in ("min", "max")
+                    )
+                    (ends,) = self.public.rows(Aggregate(leaf, (), folds))
+                    if all(end is not None and end == end for end in ends):
+                        low, high = (to_number(end, column.type) for end in ends)
+                        ranges[column] = replace(declared, low=low, high=high)
+        return ranges
+
+
+def _adds_up(query: ValueQuery) -> bool:
+    return isinstance(query, StatisticalQuery) and query.kind in ("sum", "count")
+
+
+def _is_as_sensitive_in_more_cells(query: ValueQuery) -> bool:
+    return isinstance(query, StatisticalQuery) and _adds_up(query) and not query.find_limit
