@@ -9,9 +9,9 @@ from gateway.core.votes import BINS
 from gateway.mechanisms.noise import GaussianNoise
 from gateway.plan.model import Plan, Price
 from gateway.plan.reuse import Order
-from gateway.queries.objects import DistinctQuery, LimitQuery, Query, RankQuery, StatisticalQuery
+from gateway.queries.objects import ChoiceQuery, DistinctQuery, LimitQuery, Query, RankQuery, StatisticalQuery
 
-_NOISY_CELLS = (StatisticalQuery, DistinctQuery, RankQuery, LimitQuery)
+_BOUNDED = (StatisticalQuery, DistinctQuery, RankQuery, LimitQuery, ChoiceQuery)
 
 
 def exposures(plan: Plan, order: Order) -> dict[str, Exposure]:
@@ -22,7 +22,7 @@ def exposures(plan: Plan, order: Order) -> dict[str, Exposure]:
         if measurement.axes is not None
         for query, step in measurement.steps.items()
         for draw in order.draws[step]
-        if draw.price is not None and isinstance(query, _NOISY_CELLS)
+        if draw.price is not None and isinstance(query, _BOUNDED)
     }
 
 
@@ -33,6 +33,8 @@ def spread_of(query: Query) -> int:
 
 
 def _exposure(query: Query, price: Price, cells: int) -> Exposure:
+    if isinstance(query, ChoiceQuery):
+        return Exposure.choice(max(1, len(query.candidates)), times=cells)
     drawn = price.draws * (len(BINS) if isinstance(query, LimitQuery) else cells)
     if isinstance(price.noise, GaussianNoise):
         return Exposure.gaussian(drawn, spread=spread_of(query), sigma=1 / price.noise.strength)
