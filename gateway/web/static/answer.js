@@ -6,6 +6,7 @@ import { badge, el, fill, note } from "./dom.js";
 import { counted, plain, sentence, whole, withMargin } from "./format.js";
 
 const PAGE = 200;
+const MIDNIGHT = / 00:00:00(\+00)?$/;
 
 export function answerCard(answer) {
   const { columns, rows, margins } = answer;
@@ -43,8 +44,12 @@ export function answerCard(answer) {
 
 function table({ columns, rows, margins, details }) {
   const kind = (at) => (details.types[at] === "number" ? "number" : null);
+  const days = details.types.map(
+    (type, column) => type === "time" && rows.every((row) => row[column] === null || MIDNIGHT.test(row[column])),
+  );
   const texts = (row, at) =>
     row.map((value, column) => {
+      if (days[column]) return [plain(value).replace(MIDNIGHT, ""), ""];
       const margin = margins[at][column];
       return margin === null || value === null ? [plain(value), ""] : withMargin(value, margin);
     });

@@ -20,7 +20,7 @@ export function showBudget(figures, price = 0) {
     byId("budget"),
     el("div", { class: "split" }, el("h2", {}, "Privacy budget"), budget.team && badge(`team ${budget.team}`)),
     el("p", { class: "figure" }, percent(1 - budget.share_spent), el("small", {}, " left")),
-    meter("Share of the budget spent", budget.share_spent, pending),
+    meter("Share of the budget left", 1 - budget.share_spent, { low: budget.share_spent >= 0.8, pending }),
     el(
       "p",
       { class: "split muted small" },

@@ -33,14 +33,16 @@ export const note = (tone, title, ...lines) =>
 
 export const announce = (text) => fill(byId("announcer"), text);
 
-export function meter(label, spent, pending = 0) {
-  const percent = Math.min(100, 100 * spent);
-  const bar = (share, kind) => el("div", { class: kind, style: { width: share > 0 ? `max(3px, ${share}%)` : "0" } });
-  const attributes = { role: "meter", "aria-label": label, "aria-valuemin": 0, "aria-valuemax": 100 };
+/** A bar filled to `share`, of which the last `pending` is about to go. */
+export function meter(label, share, { low = share >= 0.8, pending = 0 } = {}) {
+  const percent = Math.max(0, Math.min(100, 100 * share));
+  const going = Math.min(percent, 100 * pending);
+  const bar = (width, kind) => width > 1e-7 && el("div", { class: kind, style: { width: `max(4px, ${width}%)` } });
+  const range = { "aria-valuemin": 0, "aria-valuemax": 100, "aria-valuenow": +percent.toFixed(2) };
   return el(
     "div",
-    { class: spent >= 0.8 ? "meter low" : "meter", ...attributes, "aria-valuenow": +percent.toFixed(2) },
-    bar(percent),
-    pending > 0 && bar(Math.min(100 * pending, 100 - percent), "pending"),
+    { class: low ? "meter low" : "meter", role: "meter", "aria-label": label, ...range },
+    bar(percent - going),
+    bar(going, "pending"),
   );
 }

@@ -10,6 +10,7 @@ import { coloured } from "./sql.js";
 
 const editor = byId("sql");
 let draftKey;
+let shownTables = "";
 let quote = null; // for exactly what the form now holds
 let working = null; // the request under way
 
@@ -26,7 +27,7 @@ export async function startQuery(name) {
   byId("confidence").onchange = changed;
   byId("cancel").onclick = () => working?.abort();
   // A double click or a held key would pay before the price could be read.
-  byId("go").onclick = (event) => event.detail > 1 && event.preventDefault();
+  byId("go").addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
   byId("ask").onkeydown = (event) => {
     const shortcut = event.key === "Enter" && (event.ctrlKey || event.metaKey);
     if (shortcut || (event.key === "Enter" && event.repeat && event.target !== editor)) event.preventDefault();
@@ -42,7 +43,6 @@ export async function startQuery(name) {
 }
 
 /** The owner may have reloaded the policy, and other tools spend from the same budget. */
-let shownTables = "";
 export async function refreshQuery() {
   try {
     const [{ tables }] = await Promise.all([get("schema"), loadBudget()]);
@@ -118,7 +118,7 @@ async function proceed() {
   } catch (failure) {
     if (failure.name === "AbortError" && !mine.pays) return;
     showQuote(null);
-    showFailure(failure, current());
+    showFailure(failure, { pointing: current(), free: !mine.pays });
     if (mine.pays) loadBudget().catch(() => {});
   } finally {
     if (working === mine) {
@@ -145,10 +145,9 @@ function showQuote(found) {
 
 function quotePanel({ share, epsilon, affordable, margins, confidence, notes, plan, budget }) {
   const item = (term, strong, rest) => el("div", {}, el("dt", {}, term), el("dd", {}, strong && el("b", {}, strong), rest));
-  const expected = margins.map(({ of, margin }) => {
-    const [, strong, rest] = margin.match(/^(±\S+(?: to ±\S+?)?(?=, |$))?([^]*)$/);
-    return item([`${percent(confidence)} margin of `, el("code", {}, plain(of))], strong, rest);
-  });
+  const expected = margins.map(({ of, margin }) =>
+    item([`${percent(confidence)} margin of `, el("code", {}, plain(of))], ...worded(margin)),
+  );
   return el(
     "div",
     { class: "quote" },
@@ -157,7 +156,9 @@ function quotePanel({ share, epsilon, affordable, margins, confidence, notes, pl
       note(
         "bad",
         "Your budget cannot pay for this",
-        `You have ${percent(1 - budget.share_spent)} left. Spend less on it, or ask the owner of the data for more. `,
+        budget.share_spent < 1 - 1e-9
+          ? `You have ${percent(1 - budget.share_spent)} left. Spend less on it, or ask the owner of the data for more.`
+          : "It is all spent. Only the owner of the data can raise it.",
         "Questions that you have already asked stay free.",
       ),
     notes.map((text) => el("p", { class: "small" }, sentence(text))),
@@ -165,13 +166,20 @@ function quotePanel({ share, epsilon, affordable, margins, confidence, notes, pl
   );
 }
 
-function showFailure(failure, pointing = false) {
+/** A margin's figure and the words after it. That of a mean is easier to judge for a group of a given size. */
+function worded(margin) {
+  const mean = margin.match(/±([^\s±]+), divided by the group's rows$/);
+  if (mean) return [`±${figure(Number(mean[1].replaceAll(",", "")) / 1000, 2)}`, " for 1,000 rows; less for more"];
+  return /^±\S+$/.test(margin) ? [margin, ""] : ["", margin];
+}
+
+function showFailure(failure, { pointing = false, free = false } = {}) {
   if (failure.name === "AbortError") {
     const lines = ["If it had been charged, it stays paid for: running it again costs nothing more."];
     return fill(byId("problem"), note("warn", "Cancelled", lines));
   }
-  const refused = failure.status >= 400 && failure.status < 500;
-  const title = failure.sqlstate === "53400" ? "Denied: not enough budget" : refused ? "Refused, at no cost" : "Failed";
+  const refusal = failure.status >= 400 && failure.status < 500 && (free ? "Refused, at no cost" : "Refused");
+  const title = failure.sqlstate === "53400" ? "Denied: not enough budget" : refusal || "Failed";
   const before = pointing && failure.position ? [...editor.value].slice(0, failure.position - 1).join("") : null;
   const place = before !== null && ` (line ${before.split("\n").length})`;
   const hint = failure.hint && el("span", { class: "muted" }, plain(failure.hint));
