@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from fractions import Fraction
@@ -43,6 +43,7 @@ class Asking:
     accountant: Accountant
     engine: Engine
     public: PublicEngine
+    version: Callable[[str], str]  # of a table
 
     @property
     def price(self) -> Fraction:

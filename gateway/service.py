@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -143,7 +143,16 @@ class Service:
             planned = self._plan(body.bound.relation, parameters, settings, caller, standing, public)
             request = _described(request, planned)
             with self._engine.for_statement(caller.control) as engine:
-                asking = Asking(planned, request, settings, standing, self.accountant, engine, public)
+                asking = Asking(
+                    planned,
+                    request,
+                    settings,
+                    standing,
+                    self.accountant,
+                    engine,
+                    public,
+                    self.versions(caller),
+                )
                 answering = _answering(asking)
                 if body.explain:
                     return Result(query.columns, [(line,) for line in answering.explain()]), None
@@ -186,11 +195,15 @@ class Service:
                 return Rows(node.columns, Data(own_rows(node.table, self.accountant, caller.analyst)))
             return node
 
-        def version(table: str) -> str:
-            return f"{self._data_version(caller)} {self._fingerprint(table)}"
-
         tree = rewrite(fold(tree, parameters, caller.now, evaluate), own_table)
-        return plan(tree, Public(self.schema, settings, standing.budget, standing.cap, version, public.rows))
+        return plan(
+            tree,
+            Public(self.schema, settings, standing.budget, standing.cap, self.versions(caller), public.rows),
+        )
+
+    def versions(self, caller: Caller) -> Callable[[str], str]:
+        """For each table, a text that changes whenever its stored answers and states must be retired."""
+        return lambda table: f"{self._data_version(caller)} {self._fingerprint(table)}"
 
     def _data_version(self, caller: Caller) -> str:
         return data_version(self.policy.data_version, self.policy.refresh, caller.now)

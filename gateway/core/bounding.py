@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from adapters import build
@@ -72,20 +72,30 @@ class Term:
     amount: Amount
     grid: Grid
     follows: Term | None = None
+    row_limit: int = CAP  # the steps to which each summed row is clamped
 
     @property
     def unit(self) -> int:
         """The steps in one unit of an owner's total."""
         return 1 if self.amount.kind == "sum" else self.grid.steps_per_row
 
+    def needs_no_clip(self, rows: int | None) -> bool:
+        """Whether that many rows stay within the limit, however they fall into cells."""
+        each = self.row_limit if self.amount.kind == "sum" else self.unit
+        followed = self.follows is None or self.follows.needs_no_clip(rows)
+        return rows is not None and rows * each <= self.grid.limit and followed
+
+    def adds_up_by_row(self, rows: int | None) -> bool:
+        return self.needs_no_clip(rows) and (rows == 1 or self.amount.kind in ("sum", "count"))
+
 
 def totals(owned: OwnedRelation, cells: Cells, terms: Sequence[Term], norm: Norm) -> Relation:
     """Rows of a cell's number and each term's total in steps. A cell without rows is absent; NULL is zero."""
-    if owned.owner.has_one_row:
-        return _totals_of_single_rows(owned, cells, terms)
+    if all(term.adds_up_by_row(owned.owner.most_rows) for term in terms):
+        return _unclipped_totals(owned, cells, terms)
     needed = list(dict.fromkeys([*terms, *(term.follows for term in terms if term.follows)]))
     rows, cell = cells.assign(owned.relation)
-    folds = folds_of(needed, CAP)
+    folds = folds_of(needed)
     owner = owned.owner.column
     amounts = {term: build.new_column(BIGINT) for term in needed}
     each = Aggregate(rows, build.same(owner, cell), tuple(folds.values()))
@@ -104,11 +114,16 @@ def weights(owned: OwnedRelation, cells: Cells, term: Term, norm: Norm) -> Relat
     the vector of each cell's whole weight, and removing an owner makes no weight larger.
     """
     value, owner, mine = term.amount.value, owned.owner.column, build.new_column(BIGINT)
-    rows, cell = cells.assign(build.where(owned.relation, build.present(value)))
-    if owned.owner.has_one_row:
-        return Aggregate(
-            rows, build.same(cell, value), (summed(build.integer(min(term.unit, term.grid.limit))),)
+    valued = build.where(owned.relation, build.present(value))
+    if term.adds_up_by_row(owned.owner.most_rows):
+        per_key = Aggregate(
+            valued, build.same(*dict.fromkeys((*cells.keys, value))), ((mine, Fold("count")),)
         )
+        rows, cell = cells.assign(per_key)
+        return Aggregate(
+            rows, build.same(cell, value), (summed(build.apply("mul", _wide(mine), _wide(term.unit))),)
+        )
+    rows, cell = cells.assign(valued)
     counted = Aggregate(rows, build.same(owner, cell, value), ((mine, Fold("count")),))
     size = build.integer(1) if term.amount.kind == "distinct" else mine
     each = Shared(Project(counted, (*build.same(owner, cell, value), (mine, size))))
@@ -118,9 +133,8 @@ def weights(owned: OwnedRelation, cells: Cells, term: Term, norm: Norm) -> Relat
     return Aggregate(rows, build.same(cell, value), (summed(scaled(mine, term.unit, factors[term])),))
 
 
-def distinct_totals(owned: OwnedRelation, cells: Cells, term: Term, norm: Norm) -> Relation:
-    """Each cell's number of different values, in steps. A value counts by its weight, up to one."""
-    weighed = weights(owned, cells, term, norm)
+def distinct_totals(weighed: Relation, term: Term) -> Relation:
+    """Each cell's number of different values in steps, from their `weights`. A value counts by its weight, up to one."""
     cell, _, weight = weighed.columns
     return Aggregate(weighed, build.same(cell), (summed(clamp(weight, None, term.unit)),))
 
@@ -133,12 +147,12 @@ def _wide(value: Expr | int) -> Expr:
     return build.integer(value, WIDE_INTEGER) if isinstance(value, int) else build.cast(value, WIDE_INTEGER)
 
 
-def folds_of(terms: Sequence[Term], most: int | None) -> dict[Term, tuple[Column, Fold]]:
-    """Each term's fold. A summed value goes on the grid row by row, within `most` steps or else its limit."""
+def folds_of(terms: Sequence[Term]) -> dict[Term, tuple[Column, Fold]]:
+    """Each term's fold. A summed value goes on the grid row by row."""
     folds = {}
     for term in terms:
         if term.amount.kind == "sum":
-            edge = (most or term.grid.limit) * term.grid.step  # exact: the step is a power of two
+            edge = min(term.row_limit, CAP) * term.grid.step  # exact: the step is a power of two
             value = clamp(build.cast(term.amount.value, DOUBLE), -edge, edge)
             folds[term] = summed(
                 build.cast(build.apply("mul", value, build.double(1 / term.grid.step)), BIGINT)
@@ -154,14 +168,14 @@ def capped(term: Term, total: Column) -> Expr:
     return build.apply("coalesce", build.cast(clamp(total, -CAP, CAP), BIGINT), build.integer(0))
 
 
-def _totals_of_single_rows(owned: OwnedRelation, cells: Cells, terms: Sequence[Term]) -> Relation:
-    """One row falls in one cell, so clamping it is the whole clip."""
+def _unclipped_totals(owned: OwnedRelation, cells: Cells, terms: Sequence[Term]) -> Relation:
+    """Stray keys find their cell after the rows are added up, which is far less work than before."""
     plain = [
-        Term(Amount("sum" if t.amount.kind == "sum" else "count", t.amount.value), t.grid) for t in terms
+        replace(t, amount=Amount("sum" if t.amount.kind == "sum" else "count", t.amount.value)) for t in terms
     ]
-    folds = folds_of(plain, None)
+    folds = folds_of(plain)
     rows, cell = cells.assign(Aggregate(owned.relation, build.same(*cells.keys), tuple(folds.values())))
-    sums = (build.apply("mul", _wide(folds[t][0]), _wide(min(t.unit, t.grid.limit))) for t in plain)
+    sums = (build.apply("mul", _wide(folds[term][0]), _wide(term.unit)) for term in plain)
     return Aggregate(rows, build.same(cell), tuple(map(summed, sums)))
 
 

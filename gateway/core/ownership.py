@@ -30,7 +30,7 @@ from adapters.tree import (
     Window,
 )
 from adapters.types import BIGINT, Kind
-from adapters.walk import map_children
+from adapters.walk import map_children, walk
 from gateway.core.steady import steady
 from gateway.errors import Refused
 from gateway.policy.schema import Schema
@@ -42,7 +42,17 @@ N = TypeVar("N", bound=Node)
 class Owner:
     column: Column  # never NULL, and never named by the analyst's expressions
     entity: tuple[str, str]
-    has_one_row: bool = False
+    most_rows: int | None = None  # that one owner can have, whatever the data
+    usual_rows: int | None = None  # that an owner has at most, if within `max_rows` in each of the `tables`
+    tables: frozenset[str] = frozenset()
+
+    def joined(self, other: Owner | None) -> Owner:
+        """After an inner or left join. A public side may match any number of times."""
+        if other is None or self.usual_rows is None or other.usual_rows is None:
+            return Owner(self.column, self.entity)
+        return Owner(
+            self.column, self.entity, None, self.usual_rows * other.usual_rows, self.tables | other.tables
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +61,12 @@ class OwnedRelation:
 
     relation: Relation
     owner: Owner
+
+    def extended(self, column: Column, expr: Expr) -> OwnedRelation:
+        """With one more column, made from each row alone."""
+        if any(isinstance(node, Relation) for node in walk(expr)):
+            raise ValueError("the expression reads other rows")
+        return OwnedRelation(build.extend(self.relation, [(column, expr)]), self.owner)
 
 
 def own(tree: Relation, schema: Schema) -> OwnedRelation:
@@ -89,14 +105,15 @@ class _Owning:
             parent, owner = self._scan(Scan(table.via.table, ((key, table.via.key),)))
             child = Scan(node.table, (*node.fields, (link, table.via.column)))
             joined = Join("inner", child, parent, build.holds("eq", link, key))
-            return build.keep(joined, (*node.columns, owner.column)), replace(owner, has_one_row=False)
+            return build.keep(joined, (*node.columns, owner.column)), owner.joined(None)
         if table.unit is None:  # a row's place says nothing about the rows of another table
-            owner = Owner(build.new_column(BIGINT), ("row of", table.name), has_one_row=True)
+            owner = Owner(build.new_column(BIGINT), ("row of", table.name), most_rows=1)
             return Scan(node.table, (*node.fields, (owner.column, ROW_ID))), owner
         unit = table.column(table.unit).type
         owner = Owner(
             build.new_column(BIGINT if unit.kind is Kind.INTEGER else unit), ("unit", str(table.entity))
         )
+        owner = replace(owner, usual_rows=table.max_rows, tables=frozenset([table.name]))
         scan = Scan(node.table, (*node.fields, (owner.column, table.unit)))
         return Filter(scan, build.present(owner.column)), owner
 
@@ -117,7 +134,7 @@ class _Owning:
             either = build.new_column(first.column.type)
             merged = build.extend(joined, [(either, build.apply("coalesce", first.column, second.column))])
             return merged, Owner(either, first.entity)
-        return joined, owner and Owner(owner.column, owner.entity)
+        return joined, first.joined(second) if first else second and second.joined(None)
 
     def _set_operation(self, node: SetOperation) -> tuple[Relation, Owner | None]:
         owned = [self.relation(part) for part in node.inputs]

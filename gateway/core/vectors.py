@@ -56,8 +56,9 @@ def vector_totals(
         rows = Join("inner", rows, listed, build.holds("eq", cell, number))
     for layer in formula.layers:
         rows = build.extend(rows, ((column, substitute(expr, constants)) for column, expr in layer))
-    rows, steps = _cut(rows, formula.vector, min(grid.steps_per_row, grid.limit), norm)
-    if owned.owner.has_one_row:
+    per_row = min(grid.steps_per_row, grid.limit)
+    rows, steps = _cut(rows, formula.vector, per_row, norm)
+    if (most := owned.owner.most_rows) is not None and most * per_row <= grid.limit:
         return Aggregate(rows, build.same(cell), tuple(map(bounding.summed, steps)))
 
     owner, term = owned.owner.column, Term(Amount("sum", formula.vector[0]), grid)
@@ -100,7 +101,7 @@ def candidate_totals(
     owner, amount = owned.owner.column, build.new_column(BIGINT)
     rows, cell = cells.assign(owned.relation)
     rows, place = Cells((candidates,)).assign(rows)
-    ((total, fold),) = bounding.folds_of([term], bounding.CAP).values()
+    ((total, fold),) = bounding.folds_of([term]).values()
     grouped = Aggregate(rows, build.same(owner, cell, place), ((total, fold),))
     each = Shared(Project(grouped, (*build.same(owner, cell, place), (amount, bounding.capped(term, total)))))
     least, most = build.new_column(BIGINT), build.new_column(BIGINT)

@@ -50,8 +50,9 @@ def key_votes(owned: OwnedRelation, keys: Sequence[Column], ballot: KeyBallot) -
     """Rows of a key, in its one spelling, and the steps of its votes."""
     spelled = [build.new_column(key.type) for key in keys]
     items, votes = tuple(zip(spelled, map(canonical, keys), strict=True)), build.new_column(WIDE_INTEGER)
-    if owned.owner.has_one_row:
-        weight: Expr = build.integer(min(ballot.full, ballot.limit))
+    spare = ballot.limit * (1 - 2.0**-45)  # far more than the roundings below can add
+    if owned.owner.most_rows == 1:
+        weight: Expr = build.integer(min(ballot.full, math.floor(spare)))
         return Aggregate(owned.relation, items, ((votes, Fold("sum", (weight,))),))
     owner, held, place = owned.owner.column, build.new_column(BIGINT), build.new_column(BIGINT)
     rows: Relation = Aggregate(owned.relation, (*build.same(owner), *items), ())
@@ -60,7 +61,7 @@ def key_votes(owned: OwnedRelation, keys: Sequence[Column], ballot: KeyBallot) -
     rows = build.where(rows, build.holds("le", place, build.integer(ballot.most_keys)))
     kept = build.cast(clamp(held, None, ballot.most_keys), DOUBLE)
     spread = build.apply("sqrt", kept) if ballot.norm == 2 else kept
-    share = build.apply("floor", build.apply("div", build.double(ballot.limit * (1 - 2.0**-45)), spread))
+    share = build.apply("floor", build.apply("div", build.double(spare), spread))
     weight = clamp(build.cast(share, BIGINT), None, ballot.full)
     return Aggregate(rows, build.same(*spelled), ((votes, Fold("sum", (weight,))),))
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import cast
 
 import numpy as np
@@ -59,7 +59,16 @@ class _Sums:
             raise InternalError("a fit would draw more noise than was paid for")
         self._done, reading, size = done, self._reading, len(formula.vector)
         values = np.nan_to_num(parameters, posinf=0, neginf=0).tolist()
-        tree = vector_totals(reading.owned, reading.cells, formula, values, self._grid, self._noise.norm)
+        grid, usual = self._grid, reading.owned.owner.usual_rows or math.inf
+        sums = partial(
+            vector_totals,
+            cells=reading.cells,
+            formula=formula,
+            values=values,
+            grid=grid,
+            norm=self._noise.norm,
+        )
+        tree = reading.added_up(sums, 1, shortcut=usual * grid.steps_per_row <= grid.limit)
         exact = [0] * (self.cells * size)
         for cell, *totals in cast("list[tuple[int, ...]]", reading.run(tree)):
             exact[cell * size : (cell + 1) * size] = (total or 0 for total in totals)

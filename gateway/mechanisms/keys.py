@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, cast
 
 from adapters.tree import Column
@@ -57,7 +57,13 @@ def release_keys(
     """Costs the noise's `cost`, and `delta`."""
     ballot = ballot_for(query, noise, delta)
     needed = threshold(ballot, noise, delta)
-    candidates = reading.run(key_votes(reading.owned, keys, ballot))
+    candidates = reading.run(
+        reading.added_up(
+            partial(key_votes, keys=keys, ballot=ballot),
+            len(keys),
+            shortcut=reading.owned.owner.usual_rows == 1,
+        )
+    )
     votes = noise.perturb([cast(int, row[-1]) for row in candidates], ballot.limit)
     passed = [row[:-1] for row, total in zip(candidates, votes, strict=True) if total >= needed]
     return pack({"keys": rows_as_text(sorted(passed, key=sort_order)), "threshold": needed / ballot.full})

@@ -8,22 +8,27 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from fractions import Fraction
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gateway.core import bounding
-from gateway.core.bounding import Grid, Term
+from adapters import build
+from adapters.tree import Expr
+from adapters.types import BIGINT, DOUBLE
+from gateway.core.bounding import Amount, Grid, Term
+from gateway.core.values import clamp
 from gateway.mechanisms.grids import grid_for
 from gateway.mechanisms.noise import Noise
 from gateway.mechanisms.reading import Reading
 from gateway.mechanisms.stored import Floats, pack
+from gateway.mechanisms.sums import weights_of
 from gateway.queries.objects import Level, RankQuery
 
 EXACTING_STRENGTH = 10  # of one probe: noise so small that single rows can be told apart
-_DIGITS, _OPEN_DIGITS, _EXACTING_DIGITS = 20, 26, 50
+_DIGITS, _OPEN_DIGITS, _EXACTING_DIGITS = 20, 30, 50
+_ROUND = 10  # digits for each scan
+_MOST_LISTED = 2000
 _TINY, _HUGE = 2.0**-20, 2.0**62
 _RUNAWAY = 1e-3  # the chance that noise carries a search past the last row
 
@@ -64,49 +69,109 @@ class Search:
             return low - 0.5 + place * float(2**self.digits)
         return low + place * self._span
 
+    def place(self, value: Expr) -> Expr:
+        """The inverse of `point`, for the engine."""
+        if self._span is None:
+            size = build.number("mul", build.number("abs", value), build.double(1 / _TINY))
+            reach = build.number("mul", build.number("sign", value), build.number("ln", _plus(size, 1)))
+            return _plus(build.number("mul", reach, build.double(0.5 / math.log1p(_HUGE / _TINY))), 0.5)
+        start, end = self.point(np.array([0.0, 1.0]))
+        return build.number("mul", _plus(value, -start), build.double(1 / ((end - start) or 1)))
+
+
+def _plus(value: Expr, number: float) -> Expr:
+    return build.number("add", value, build.double(number))
+
 
 def denominator(query: RankQuery) -> int:
     return max(level.fraction.denominator for level in query.levels)
 
 
 class _Weights:
-    """The exact weight at or below any point, in each cell."""
+    """The exact weight at or below a place, in each cell, for the probes of the next few digits.
 
-    def __init__(self, reading: Reading, term: Term, noise: Noise) -> None:
-        rows = reading.run(bounding.weights(reading.owned, reading.cells, term, noise.norm))
-        cells = np.array([row[0] for row in rows], np.int64)
-        self._values, ranks = np.unique(np.array([row[1] for row in rows], np.float64), return_inverse=True)
-        stride = len(self._values) + 1
-        order = np.argsort(places := cells * stride + ranks)
-        self._places = places[order]
+    The engine gives a histogram that is fine only where a search still is, so few rows leave it.
+    """
+
+    def __init__(
+        self, reading: Reading, search: Search, grid: Grid, noise: Noise, places: Floats, depth: int
+    ) -> None:
+        scaled, bin = build.new_column(DOUBLE), build.new_column(BIGINT)
+        place = clamp(search.place(reading.columns[search.query.weight.value]), 2.0**-52, 1.0)
+        owned = reading.owned.extended(scaled, place).extended(
+            bin, _bin_end(scaled, places, depth, search.digits)
+        )
+        rows = reading.run(weights_of(replace(reading, owned=owned), Term(Amount("count", bin), grid), noise))
+        cells, self._unit = np.array([row[0] for row in rows], np.int64), 2.0**search.digits
+        self._ends, ranks = np.unique(np.array([row[1] for row in rows], np.float64), return_inverse=True)
+        stride = len(self._ends) + 1
+        order = np.argsort(spots := cells * stride + ranks)
+        self._spots = spots[order]
         self._running = np.cumsum(np.array([0, *(rows[i][2] or 0 for i in order.tolist())], object))
         self._starts = np.arange(reading.cells.count, dtype=np.int64) * stride
-        self._before = self._running[np.searchsorted(self._places, self._starts)]
+        self._before = self._running[np.searchsorted(self._spots, self._starts)]
         self.whole = self.up_to(np.full(reading.cells.count, np.inf))
 
-    def up_to(self, points: Floats) -> NDArray[np.object_]:
-        ends = np.searchsorted(self._places, self._starts + np.searchsorted(self._values, points, "right"))
-        weights: NDArray[np.object_] = self._running[ends] - self._before
+    def up_to(self, places: Floats) -> NDArray[np.object_]:
+        ranks = np.searchsorted(self._ends, places * self._unit, "right")
+        weights: NDArray[np.object_] = (
+            self._running[np.searchsorted(self._spots, self._starts + ranks)] - self._before
+        )
         return weights
+
+
+def _bin_end(place: Expr, searched: Floats, depth: int, digits: int) -> Expr:
+    """Where the place's bin ends, in units of the last digit. Bins are finer inside those being searched."""
+
+    def number(digit: int) -> Expr:
+        return build.number("ceil", build.number("mul", place, build.double(2.0**digit)))
+
+    def end(digit: int) -> Expr:
+        digit = min(digit, digits)
+        return build.number("mul", number(digit), build.double(2.0 ** (digits - digit)))
+
+    result = end(depth + _ROUND)
+    for digit in range(depth, 0, -_ROUND):
+        bins = np.unique(np.ceil(searched * 2.0**digit))
+        if len(bins) <= _MOST_LISTED:
+            result = build.when(
+                build.holds("in", number(digit), *map(build.double, bins)), result, end(digit)
+            )
+    return build.cast(result, BIGINT)
 
 
 def release_quantiles(reading: Reading, search: Search, noise: Noise, found: float | None) -> bytes:
     """Costs `search.probes` times the noise's `cost`."""
     query = search.query
     grid = grid_for(query.weight, noise, found, denominator(query))
-    weights = _Weights(reading, Term(reading.amount(query.weight), grid), noise)
     limit = grid.limit * grid.step
-    sizes = np.array(noise.perturb(weights.whole.tolist(), grid.limit), np.float64) * grid.step
     guard = max(0.5, noise.deviation(limit) * noise.tail(_RUNAWAY / search.digits))
+    weights = _Weights(reading, search, grid, noise, np.zeros(0), 0)
+    sizes = np.array(noise.perturb(weights.whole.tolist(), grid.limit), np.float64) * grid.step
+    targets = [(level, *target) for level in query.levels for target in _targets(level, sizes, guard, search)]
+
+    places = np.full((len(targets), len(sizes)), 0.5)
+    points, gaps = np.zeros((2, len(targets), search.digits, len(sizes)))
+    for digit in range(search.digits):
+        if digit and digit % _ROUND == 0:
+            weights = _Weights(reading, search, grid, noise, places, digit)
+        for at, (level, offset, _) in enumerate(targets):
+            above, parts = level.fraction.numerator, level.fraction.denominator
+            exact = parts * weights.up_to(places[at]) - above * weights.whole
+            noisy = noise.perturb(exact.tolist(), max(above, parts - above) * grid.limit)
+            points[at, digit], gaps[at, digit] = (
+                search.point(places[at]),
+                np.array(noisy, float) * grid.step / parts,
+            )
+            places[at] += np.where(gaps[at, digit] >= offset, -1, 1) * 0.25 / 2**digit
+
     arrays = {"totals": sizes}
-    for number, level in enumerate(query.levels):
-        value = np.zeros_like(sizes)
-        for offset, share in _targets(level, sizes, guard, search):
-            place, points, gaps = _bisect(weights, search, level.fraction, offset, grid, noise)
-            value += share * search.point(place)
+    for at, (level, offset, share) in enumerate(targets):
+        number = query.levels.index(level)
+        value = arrays.get(f"value {number}", 0) + share * search.point(places[at])
         # The ends are only ever quantiles near the ends, and their margins are about those.
-        gaps = gaps - offset if level.fraction in (0, 1) else gaps
-        arrays |= {f"value {number}": value, f"points {number}": points, f"gaps {number}": gaps}
+        seen = gaps[at] - offset if level.fraction in (0, 1) else gaps[at]
+        arrays |= {f"value {number}": value, f"points {number}": points[at], f"gaps {number}": seen}
     return pack({"limit": limit, "deviation": noise.deviation(limit), "guard": guard}, **arrays)
 
 
@@ -123,18 +188,3 @@ def _targets(level: Level, sizes: Floats, guard: float, search: Search) -> Itera
         ranks, shares = [np.ceil(q * rows - 1e-9) - 0.5], [np.ones_like(rows)]
     for rank, share in zip(ranks, shares, strict=True):
         yield np.clip(rank, guards, rows - guards) - q * rows, share
-
-
-def _bisect(
-    weights: _Weights, search: Search, level: Fraction, offset: Floats, grid: Grid, noise: Noise
-) -> tuple[Floats, Floats, Floats]:
-    above, parts = level.numerator, level.denominator
-    sensitivity = max(above, parts - above) * grid.limit
-    place = np.full(len(offset), 0.5)
-    points, gaps = [], []
-    for digit in range(search.digits):
-        points.append(search.point(place))
-        exact = parts * weights.up_to(points[-1]) - above * weights.whole
-        gaps.append(np.array(noise.perturb(exact.tolist(), sensitivity), np.float64) * grid.step / parts)
-        place = place + np.where(gaps[-1] >= offset, -1, 1) * 0.25 / 2**digit
-    return place, np.array(points), np.array(gaps)

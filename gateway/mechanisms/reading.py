@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from adapters.tree import Column, Expr, Relation
@@ -10,6 +10,7 @@ from adapters.types import Row
 from gateway.core.bounding import Amount
 from gateway.core.cells import Cells
 from gateway.core.ownership import OwnedRelation
+from gateway.core.snapshot import added_up, split
 from gateway.queries.objects import StatisticalQuery
 
 
@@ -21,6 +22,12 @@ class Reading:
     cells: Cells
     columns: Mapping[Expr, Column]  # where the owned relation holds each query's value
     run: Callable[[Relation], list[Row]]
+    heavy_in: Callable[[str], Sequence[Row]] | None = None  # only on a snapshot
+
+    def added_up(self, totals: Callable[[OwnedRelation], Relation], keys: int, *, shortcut: bool) -> Relation:
+        """Totals to which each owner adds alone. `shortcut` says whether usual owners would need no clip."""
+        parts = split(self.owned, self.heavy_in) if shortcut and self.heavy_in else [self.owned]
+        return added_up(list(map(totals, parts)), keys)
 
     def amount(self, query: StatisticalQuery) -> Amount:
         return Amount(query.kind, self.columns[query.value])

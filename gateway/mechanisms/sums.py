@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import numpy as np
 
+from adapters.tree import Relation
 from adapters.types import Row
 from gateway.core import bounding
-from gateway.core.bounding import Term
+from gateway.core.bounding import CAP, Term
 from gateway.mechanisms.grids import grid_for
 from gateway.mechanisms.noise import Noise
 from gateway.mechanisms.reading import Reading
@@ -21,7 +24,9 @@ Limits = Mapping[StatisticalQuery, float | None]  # for each query: the limit fo
 
 def term_for(query: StatisticalQuery, noise: Noise, reading: Reading, limits: Limits) -> Term:
     follows = term_for(query.follows, noise, reading, limits) if query.follows else None
-    return Term(reading.amount(query), grid_for(query, noise, limits[query]), follows)
+    grid = grid_for(query, noise, limits[query])
+    row_limit = grid.limit // query.rows if query.rows and (query.rows == 1 or not query.find_limit) else CAP
+    return Term(reading.amount(query), grid, follows, row_limit)
 
 
 def release_sums(
@@ -32,16 +37,23 @@ def release_sums(
     terms = {query: term_for(query, noise, reading, limits) for query, noise in wanted}
     for query, term in terms.items():  # where the count is measured too, the engine clips it only once
         if query.follows in terms:
-            terms[query] = Term(term.amount, term.grid, terms[query.follows])
-    rows = reading.run(bounding.totals(reading.owned, reading.cells, list(terms.values()), norm))
+            terms[query] = replace(term, follows=terms[query.follows])
+    totals = partial(bounding.totals, cells=reading.cells, terms=list(terms.values()), norm=norm)
+    shortcut = all(term.adds_up_by_row(reading.owned.owner.usual_rows) for term in terms.values())
+    rows = reading.run(reading.added_up(totals, 1, shortcut=shortcut))
     places = {query: place for place, query in enumerate(terms, 1)}
     return [_noisy(rows, places[query], reading.cells.count, terms[query], noise) for query, noise in wanted]
 
 
 def release_distinct(reading: Reading, query: DistinctQuery, noise: Noise, limits: Limits) -> bytes:
     term = term_for(query.weight, noise, reading, limits)
-    rows = reading.run(bounding.distinct_totals(reading.owned, reading.cells, term, noise.norm))
+    rows = reading.run(bounding.distinct_totals(weights_of(reading, term, noise), term))
     return _noisy(rows, 1, reading.cells.count, term, noise)
+
+
+def weights_of(reading: Reading, term: Term, noise: Noise) -> Relation:
+    weights = partial(bounding.weights, cells=reading.cells, term=term, norm=noise.norm)
+    return reading.added_up(weights, 2, shortcut=term.adds_up_by_row(reading.owned.owner.usual_rows))
 
 
 def _noisy(rows: list[Row], place: int, cells: int, term: Term, noise: Noise) -> bytes:

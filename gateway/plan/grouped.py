@@ -71,13 +71,16 @@ class GroupedRows:
     def _measure(self, keys: list[Expr], to_add_up: bool) -> tuple[Measurement, tuple[Estimator, ...]] | None:
         """None if the cells were wanted for adding up into coarser ones, and cannot be."""
         choices = choices_in(self.flat, keys, self.folds, self.declared, self.lineage)
-        choices = [] if self.public.settings.is_interactive else choices
+        settings = self.public.settings
+        choices = [] if settings.is_interactive else choices
         domains = self._domains(keys, choices)
         estimators = self._estimators(
             keys, None if domains is None else [*domains, *(c.domain for c in choices)]
         )
         queries = list(dict.fromkeys(query for estimator in estimators for query in estimator.queries))
-        if to_add_up and (domains is None or self.public.settings.margin or not all(map(_adds_up, queries))):
+        if to_add_up and (
+            domains is None or settings.margin or settings.is_interactive or not all(map(_adds_up, queries))
+        ):
             return None
         if choices and (domains is None or not all(map(_is_as_sensitive_in_more_cells, queries))):
             choices, domains = [], self._domains(keys, [])

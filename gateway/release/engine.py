@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from adapters.base import Control, Reader
 from adapters.live import LiveAdapter
 from adapters.tree import Relation
+from adapters.types import Row
 from gateway.caller import utc_now
 from gateway.core.ownership import own
 from gateway.policy.schema import Schema
@@ -21,6 +22,7 @@ class Engine:
     schema: Schema
     is_snapshot: bool  # whether every analyst's query sees the same rows
     read_at: datetime | None = None  # of a live source, within one statement
+    heavy: dict[str, list[Row]] = field(default_factory=dict)  # of a snapshot: `heavy_owners`, once found
 
     @contextmanager
     def for_statement(self, control: Control) -> Iterator[Engine]:

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from accountant import Accountant, Cost, Receipt, Request, Standing
 from accountant.cost import encode
 from accountant.storing import State
-from adapters.base import Adapter, Control
+from adapters.base import Control, Reader
 from adapters.tree import Relation
 from gateway.core import bounding
 from gateway.core.bounding import Term
@@ -29,6 +29,7 @@ from gateway.core.cells import Cells
 from gateway.core.ownership import own
 from gateway.errors import InternalError
 from gateway.mechanisms import sparse
+from gateway.mechanisms.marginals import Bins, marginal
 from gateway.mechanisms.noise import Noise
 from gateway.mechanisms.sparse import Epoch
 from gateway.mechanisms.stored import Floats, pack
@@ -71,7 +72,7 @@ class Progress:
     tests: int = 0
 
 
-_HISTOGRAMS: WeakKeyDictionary[Adapter, dict[Probe, NDArray[np.int64]]] = WeakKeyDictionary()  # exact
+_HISTOGRAMS: WeakKeyDictionary[Reader, dict[Probe, NDArray[np.int64]]] = WeakKeyDictionary()  # exact
 
 
 class Epochs:
@@ -90,23 +91,24 @@ class Epochs:
         self._version, content = self._accountant.state(self._standing.account, self._name)
         self.progress, self._offset = _decoded(content)
 
-    def start(
-        self, histogram: Probe, marginals: Sequence[tuple[tuple[int, ...], Noise]], request: Request
-    ) -> None:
-        """Pay for and store the histogram's noisy marginals, each over some of its axes."""
+    def start(self, histogram: Probe, marginals: Sequence[tuple[Bins, Noise]], request: Request) -> None:
+        """Pay for and store some noisy marginals of the histogram."""
         if self.progress.start is not None:
             raise InternalError("a mechanism would start twice")
         costs = [noise.cost for _, noise in marginals]
         key, paid = self._pay("start", costs, request)
         exact = self._histogram(histogram).reshape([axis.size for axis in histogram.cells.axes])
-        grid, arrays, described = histogram.term.grid, {}, []
-        for number, (kept, noise) in enumerate(marginals):
-            totals = np.asarray(exact.sum(tuple(set(range(exact.ndim)) - set(kept)), keepdims=True))
+        grid, arrays = histogram.term.grid, {}
+        for number, (bins, noise) in enumerate(marginals):
+            totals = marginal(exact, bins)
             noisy = noise.perturb(totals.ravel().tolist(), grid.limit)
             arrays[str(number)] = np.array(noisy, np.float64).reshape(totals.shape) * grid.step
-            described.append(noise.deviation(grid.limit * grid.step))
+        facts = {
+            "deviations": [noise.deviation(grid.limit * grid.step) for _, noise in marginals],
+            "bins": [bins for bins, _ in marginals],
+        }
         started = replace(paid, start=key, identity=secrets.token_hex(16))
-        self._commit(started, None, {key: (costs, pack({"deviations": described}, **arrays))})
+        self._commit(started, None, {key: (costs, pack(facts, **arrays))})
 
     def open(self, epoch: Epoch, request: Request) -> None:
         if self._offset is not None:
@@ -143,9 +145,11 @@ class Epochs:
         answer = pack({"limits": limits, "epoch": str(epoch)}, **arrays)
         below = replace(self.progress, tests=self.progress.tests + 1)
         closed = replace(below, epoch=None, closed=[*below.closed, (key, list(parts))])
-        outcomes = (below, self._offset, {}), (closed, None, {key: (epoch.costs, answer)})
         above = not gaps or epoch.is_above(max(gaps), round(threshold * sparse.PERSON), self._offset)
-        self._commit(*outcomes[above])  # type: ignore[arg-type]
+        if above:
+            self._commit(closed, None, {key: (epoch.costs, answer)})
+        else:
+            self._commit(below, self._offset, {})
         return above
 
     def _key(self, stage: str, costs: Sequence[Cost]) -> str:
@@ -184,7 +188,7 @@ class Epochs:
     def _selected(self, selection: Selection) -> list[int]:
         totals = np.zeros(selection.size, np.int64)
         np.add.at(totals, selection.groups, self._histogram(selection.histogram)[selection.chosen])
-        return cast("list[int]", totals.tolist())
+        return totals.tolist()
 
     def _histogram(self, probe: Probe) -> NDArray[np.int64]:
         """A snapshot's is read once. A person has at most 2**23 steps, so 64 bits hold 10**12 people."""

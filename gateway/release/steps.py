@@ -9,8 +9,10 @@ from typing import Any, TypeVar, cast
 from accountant import Accountant, Exposure, Receipt, Request, Standing
 from adapters.base import Control
 from adapters.tree import Column, Relation
+from adapters.types import Row
 from gateway.core.cells import MAX_CELLS, Axis, Cells
 from gateway.core.ownership import own
+from gateway.core.snapshot import heavy_owners
 from gateway.errors import InternalError, TooLarge
 from gateway.freshness import stamped
 from gateway.mechanisms.descent import draws_for, release_fit, release_minimum
@@ -69,7 +71,8 @@ class Release:
         if not self._due(measurement, object):
             return
         owned = own(rows(), self._engine.schema)
-        reading = Reading(owned, Cells(()), measurement.columns, self._run)
+        heavy_in = self._heavy_in if self._engine.is_snapshot else None
+        reading = Reading(owned, Cells(()), measurement.columns, self._run, heavy_in)
         keys = tuple(measurement.columns[key] for key in measurement.keys)
         self._settle(
             {
@@ -133,6 +136,12 @@ class Release:
         if self._receipt is None:
             raise InternalError("private data would be read before it was paid for")
         return self._engine.adapter.run(tree, self._control)
+
+    def _heavy_in(self, table: str) -> list[Row]:
+        known = self._engine.heavy
+        if table not in known:
+            known[table] = self._run(heavy_owners(table, self._engine.schema))
+        return known[table]
 
     def _settle(self, answers: Mapping[str, bytes]) -> None:
         if read_at := self._engine.read_at:
