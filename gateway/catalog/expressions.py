@@ -36,7 +36,13 @@ from gateway.sql.parse import check_args, identifier_name, output_name, position
 
 SESSION_WORDS = (exp.CurrentUser, exp.SessionUser, exp.CurrentSchema, exp.CurrentCatalog)
 _CLOCK_WORDS = (exp.CurrentDate, exp.CurrentTimestamp, exp.Localtimestamp)
-_FORMS = {exp.Tuple: "a row of values", exp.Slice: "a slice", exp.Pow: "^", exp.Operator: "this operator"}
+_FORMS: dict[type[exp.Expr], str] = {
+    exp.Tuple: "a row of values",
+    exp.Slice: "a slice",
+    exp.Pow: "^",
+    exp.Operator: "this operator",
+}
+_NAME_LENGTH = 63
 _MAX_PARAMETERS = 65535
 _DOMAINS = {
     "information_schema.sql_identifier": pg.NAME,
@@ -212,7 +218,9 @@ class Expressions(ABC):
                 return constant((), type)
         term = cast(self.context, self.term(node.this, scope), type)
         sizes = [int(size.name) for size in node.to.find_all(exp.DataTypeParam)]
-        if sizes and type in (pg.VARCHAR, pg.BPCHAR):
+        if type == pg.NAME and not sizes:
+            sizes = [_NAME_LENGTH]
+        if sizes and type in (pg.VARCHAR, pg.BPCHAR, pg.NAME):
             cut = term.is_constant and term.value is not None
             return (
                 constant(term.value[: sizes[0]], type) if cut else Term(f"left({term.sql}, {sizes[0]})", type)

@@ -30,6 +30,7 @@ VALUE, ARRAY, TEXT, INT, TEXTS = Loose.VALUE, Loose.ARRAY, pg.TEXT, pg.INT8, pg.
 _TEMPLATES: tuple[tuple[str, list[int | Loose], int, str], ...] = (
     ("lower", [TEXT], TEXT, "lower({0})"),
     ("upper", [TEXT], TEXT, "upper({0})"),
+    ("repeat", [TEXT, INT], TEXT, "repeat({0}, {1})"),
     ("md5", [TEXT], TEXT, "md5({0})"),
     ("length char_length character_length", [TEXT], pg.INT4, "CAST(length({0}) AS INTEGER)"),
     ("strpos", [TEXT, TEXT], pg.INT4, "CAST(strpos({0}, {1}) AS INTEGER)"),

@@ -2,7 +2,7 @@
 -- parameters follow a colon, separated by |.
 
 -- session facts
-SELECT current_user, session_user, user, current_role, current_database(), current_catalog, current_schema,
+SELECT current_user, session_user, user AS a, current_role AS b, current_database(), current_catalog, current_schema,
     current_schema(), current_schemas(true), current_schemas(false), pg_is_in_recovery(), getdatabaseencoding();
 
 -- settings
@@ -51,6 +51,9 @@ SELECT k.constraint_schema || '_' || k.constraint_name AS name, k.ordinal_positi
 FROM INFORMATION_SCHEMA.table_constraints c INNER JOIN INFORMATION_SCHEMA.key_column_usage k USING (constraint_name)
     LEFT JOIN INFORMATION_SCHEMA.referential_constraints r ON r.constraint_name = k.constraint_name
 WHERE c.table_schema = 'public';
+
+-- the longest name, as JDBC programs find it
+SELECT length(repeat('1234567890', 1000)::name);
 
 -- the character set
 SELECT character_set_name FROM information_schema.character_sets;

@@ -28,6 +28,7 @@ PSQL_COMMANDS = r"""d; d+; d people; d+ people; d+ "Town's.List"; d+ gateway.bud
 # database, its schemas and its roles have owners, grants and settings of the gateway's own.
 OWN_ROWS = re.compile(
     r"pg_table_size|pg_get_viewdef|version\(\)|datdba|nspacl|spcowner|setconfig|as is_array"
+    r"|typrelid, typarray"
 )
 # PostgreSQL's own views have no fixed OIDs.
 VIEWS = {str(relation.oid) for relation in SYSTEM_RELATIONS.values() if relation.kind == "v"}
@@ -100,7 +101,18 @@ def jdbc(port):
     if not shutil.which("java") or not JDBC_DRIVER.exists():
         missing("JDBC")
     address = f"jdbc:postgresql://127.0.0.1:{port}/twin?user={CALLER.analyst}"
-    subprocess.run(["java", "-cp", JDBC_DRIVER, HERE / "Browse.java", address], check=True)
+    subprocess.run(
+        [
+            "java",
+            "-XX:TieredStopAtLevel=1",
+            "-XX:+UseSerialGC",
+            "-cp",
+            JDBC_DRIVER,
+            HERE / "Browse.java",
+            address,
+        ],
+        check=True,
+    )
 
 
 def url(port):

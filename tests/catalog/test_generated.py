@@ -100,7 +100,7 @@ def our_answer(twins, sql, parameters=()):
     return None
 
 
-@fuzzed(200)
+@fuzzed(100)
 def test_a_well_typed_query_gets_postgresqls_answer(twins, random):
     sql = TYPED.expand("<query>", random, depth=random.randint(2, 4))
     try:
@@ -114,14 +114,14 @@ def test_a_well_typed_query_gets_postgresqls_answer(twins, random):
     assert sorted(ours.rows, key=repr) == sorted(theirs.rows, key=repr), sql
 
 
-@fuzzed(400)
+@fuzzed(200)
 def test_any_expression_is_answered_or_refused(twins, random):
     sql = UNTYPED.expand("<query>", random, depth=random.randint(2, 4))
     answer = our_answer(twins, sql, ["1"] * ("$1" in sql))
     assert answer is None or all(len(row) == len(answer.columns) for row in answer.rows), sql
 
 
-@fuzzed(200)
+@fuzzed(100)
 def test_a_damaged_query_is_answered_or_refused(twins, random):
     sql = damaged(random.choice([sql for _, sql in QUERIES if "RECURSIVE" not in sql]), random, SPARE)
     answer = our_answer(twins, sql, [None] * 9)

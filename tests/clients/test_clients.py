@@ -119,6 +119,19 @@ def test_psycopg3(server, expected, binary):
         connection.rollback()
 
 
+def test_a_tool_that_hides_notices_finds_them_in_the_history_or_asks_for_strict(server):
+    slider = "SELECT min(age), max(age) FROM people"
+    spent = server.share_spent()
+    with server.connect() as connection:
+        assert connection.execute(slider).fetchall() == [(0, 100)]
+        (notices,) = connection.execute("SELECT notices FROM gateway.history WHERE query = %s", [slider])
+        assert "declared bound" in notices[0]
+    strict = server.connect(options="-c gateway.strict=on")
+    with strict, pytest.raises(psycopg.errors.FeatureNotSupported, match="declared bound"):
+        strict.execute(slider)
+    assert server.share_spent() == spent
+
+
 def test_asyncpg(server, expected):
     async def browse():
         async with asyncpg.create_pool(server.url(), min_size=1, max_size=1) as pool:

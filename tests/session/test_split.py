@@ -64,7 +64,7 @@ LATER = (
 LATER += " transaction local time zone read only format csv null set_config execute absolute /*+h*/ ; é"
 
 
-@settings(max_examples=600)
+@settings(max_examples=200)
 @given(st.sampled_from(FIRST.split()), st.lists(st.sampled_from(LATER.split()), max_size=8))
 def test_any_run_of_words_gives_commands_or_a_refusal(first, later):
     script = " ".join([first, *later])

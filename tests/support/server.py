@@ -17,6 +17,8 @@ from gateway.users import add_user
 CLINIC = Path(__file__).parent.parent / "data" / "clinic"
 GATEWAY = str(Path(sys.executable).with_name("gateway"))
 PASSWORD = "correct-horse"
+ENDLESS = """SELECT count(*) FROM generate_series(1, 10000) AS a(x), generate_series(1, 10000) AS b(y),
+    generate_series(1, 10000) AS c(z) WHERE (x * y + z) % 7 = 3"""
 
 
 def copy_clinic(folder, *, exact=False, extra=""):

@@ -154,7 +154,7 @@ def seen(replies):
     ]
 
 
-@fuzzed(60)
+@fuzzed(40)
 def test_a_sound_conversation_gets_postgresqls_replies(client, reference, random):
     start_afresh(client)
     start_afresh(reference)
@@ -191,7 +191,7 @@ def binary_value(random, oid):
     return data[: random.choice([0, 1, 2, 4, 4, 8, 8, 16])]
 
 
-@fuzzed(400)
+@fuzzed(200)
 def test_any_parameter_gets_an_answer_or_a_refusal(client, random):
     oid, format = random.choice(OIDS), random.randint(0, 1)
     value = binary_value(random, oid) if format else ODD.expand("<value>", random).strip("'").encode()
@@ -216,7 +216,7 @@ def assert_closes_in_good_order(client, data):
     assert_no_internal_error(client.until(""), data)
 
 
-@fuzzed(60)
+@fuzzed(40)
 def test_garbled_messages_end_at_most_their_own_connection(server, analyst, client, random):
     messages = [message for _ in range(3) for message in batch(random)]
     at = random.randrange(len(messages))

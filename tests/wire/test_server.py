@@ -14,11 +14,9 @@ from gateway.wire.frontend import MAX_MESSAGE
 from gateway.wire.server import SPARE_CONNECTIONS
 from tests.support import raw_client as raw
 from tests.support.raw_client import SYNC, RawClient, bind, describe, execute, fields, parse, query
-from tests.support.server import GATEWAY, PASSWORD, ServerProcess, copy_clinic
+from tests.support.server import ENDLESS, GATEWAY, PASSWORD, ServerProcess, copy_clinic
 
 COUNTS = "SELECT region, count(*) FROM people WHERE age > $1 GROUP BY 1"
-ENDLESS = """SELECT count(*) FROM generate_series(1, 10000) AS a(x), generate_series(1, 10000) AS b(y),
-    generate_series(1, 10000) AS c(z) WHERE (x * y + z) % 7 = 3"""
 
 
 def kinds(replies):
@@ -67,6 +65,14 @@ def test_bad_result_formats_fail_before_the_charge(server, user):
         client.exchange(query("CLOSE c; DECLARE c CURSOR FOR SELECT count(*) FROM people"))
         assert error_in(client.exchange(execute("p"), SYNC))["C"] == "08P01"
     assert server.share_spent(user) == 0
+
+
+@pytest.mark.parametrize(
+    "sql", ["LISTEN a", "NOTIFY a", "SET CONSTRAINTS ALL DEFERRED", "COMMIT PREPARED 'a'"]
+)
+def test_sound_statements_that_the_gateway_lacks_are_no_syntax_errors(server, sql):
+    with logged_in(server) as client:
+        assert error_in(client.exchange(query(sql)))["C"] == "0A000"
 
 
 def test_a_portal_cannot_fetch_from_itself(server):

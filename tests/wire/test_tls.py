@@ -1,9 +1,11 @@
+import asyncio
 import shutil
 import socket
 import ssl
 import subprocess
 import threading
 
+import asyncpg
 import psycopg
 import pytest
 
@@ -16,7 +18,7 @@ from gateway.wire.tls import load_tls
 from tests.support import raw_client as raw
 from tests.support.programs import missing
 from tests.support.raw_client import RawClient
-from tests.support.server import PASSWORD, ServerProcess, copy_clinic
+from tests.support.server import ENDLESS, PASSWORD, ServerProcess, copy_clinic
 
 
 def openssl(*arguments):
@@ -59,6 +61,19 @@ def test_libpq_verifies_the_server_and_binds_the_channel(secure, pair, binding):
     ) as connection:
         assert connection.pgconn.ssl_in_use
         assert len(connection.execute("SELECT * FROM generate_series(1, 30000)").fetchall()) == 30000
+
+
+def test_a_driver_cancels_its_own_query_over_tls(secure, pair):
+    async def impatient():
+        context = ssl.create_default_context(cafile=pair[0])
+        connection = await asyncpg.connect(secure.url(), ssl=context)
+        endless = await connection.prepare(ENDLESS)
+        with pytest.raises(TimeoutError):
+            await endless.fetch(timeout=0.3)  # then asyncpg sends a cancel request, and waits for its effect
+        assert await connection.fetchval("SELECT 1", timeout=60) == 1
+        await connection.close()
+
+    asyncio.run(impatient())
 
 
 def test_loopback_may_still_use_plaintext(secure):
