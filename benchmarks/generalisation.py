@@ -1,6 +1,6 @@
 """An analyst who overfits, through the real gateway, and the time that a population margin adds.
 
-    python benchmarks/generalisation.py [--runs 40] [--rows 20000] [--coins 199]
+    python benchmarks/generalisation.py [--runs 20] [--rows 8000] [--coins 39]
 
 Each person has fair coins and a fair label, so every population share is one half. The analyst asks how often
 each coin agrees with the label, turns over those that mostly disagree, and asks the same of their vote.
@@ -87,28 +87,28 @@ def misses(answers, rows):
     return any(abs(count - rows / 2) > margin for count, margin in answers)
 
 
-def time_margins(rows, rounds=300):
+def time_margins(rows, rounds=100):
     """The two kinds of statement take turns, so that the machine's other work slows both alike."""
     with sample(0, rows, 1) as service:
         service.accountant.admin.add_analyst("timed", Budget(Fraction(1), "1e-6", queries=3 * rounds))
         times = {"margin": [], "population_margin": []}
         for number in range(rounds):
             for shift, (name, taken) in enumerate(times.items()):
-                sql = (
-                    f"SELECT count(*), {name}(count(*)) FROM people WHERE c0 + label < {2 * number + shift}.5"
-                )
-                start = time.perf_counter()
-                ask(service, "timed", sql.replace("c0 + label", "(c0 + label) * 1000"))
-                taken.append(time.perf_counter() - start)
-    plain, certified = (1000 * statistics.median(taken) for taken in times.values())
-    print(f"a fresh count: {plain:.2f} ms with margin, {certified:.2f} ms with population_margin")
+                where = f"(c0 + label) * 1000 < {2 * number + shift}.5"
+                sql = f"SELECT count(*), {name}(count(*)) FROM people WHERE {where}"
+                start, busy = time.perf_counter(), time.process_time()
+                ask(service, "timed", sql)
+                taken.append((time.perf_counter() - start, time.process_time() - busy))
+    for name, taken in times.items():
+        waited, busy = (1000 * statistics.median(part) for part in zip(*taken, strict=True))
+        print(f"a fresh count with {name}: {waited:.2f} ms ({busy:.2f} ms of CPU)")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=40)
-    parser.add_argument("--rows", type=int, default=20_000)
-    parser.add_argument("--coins", type=int, default=199)
+    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--rows", type=int, default=8000)
+    parser.add_argument("--coins", type=int, default=39)
     options = parser.parse_args()
     rows = options.rows
     time_margins(rows)
