@@ -23,11 +23,13 @@ from accountant.cost import encode
 from accountant.storing import State
 from adapters.base import Control, Reader
 from adapters.tree import Relation
-from gateway.core import bounding
+from adapters.types import Row
+from gateway.core import bounding, snapshot
 from gateway.core.bounding import Term
 from gateway.core.cells import Cells
 from gateway.core.ownership import own
 from gateway.errors import InternalError
+from gateway.freshness import stamped
 from gateway.mechanisms import sparse
 from gateway.mechanisms.marginals import Bins, marginal
 from gateway.mechanisms.noise import Noise
@@ -167,9 +169,10 @@ class Epochs:
         # The log shows the state's digest. Without the salt, trying every offset would find it.
         state = {"progress": asdict(progress), "offset": offset, "salt": secrets.token_hex(16)}
         covered = {key: encode(costs) for key, (costs, _) in answers.items()}  # the ledger checks these
+        read_at = self._engine.read_at
         self._accountant.settle(
             Receipt(self._standing, Fraction(0), covered, None),
-            {key: answer for key, (_, answer) in answers.items()},
+            {key: stamped(answer, read_at) if read_at else answer for key, (_, answer) in answers.items()},
             states={self._name: State(self._version, json.dumps(state).encode())},
         )
         # The version is now stale, so any further step fails until `refresh`.
@@ -199,12 +202,21 @@ class Epochs:
 
     def _scan(self, probes: Sequence[Probe]) -> list[list[int]]:
         owned, cells = own(probes[0].rows, self._engine.schema), probes[0].cells
-        tree = bounding.totals(owned, cells, [probe.term for probe in probes], 1)
+        terms = [probe.term for probe in probes]
+        shortcut = self._engine.is_snapshot and all(t.adds_up_by_row(owned.owner.usual_rows) for t in terms)
+        owners = snapshot.split(owned, self._heavy_in) if shortcut else [owned]
+        tree = snapshot.added_up([bounding.totals(part, cells, terms, 1) for part in owners], 1)
         totals = [[0] * cells.count for _ in probes]
         for cell, *found in cast("list[Any]", self._engine.adapter.run(tree, self._control)):
             for column, total in zip(totals, found, strict=True):
                 column[cell] = total or 0
         return totals
+
+    def _heavy_in(self, table: str) -> list[Row]:
+        if table not in (known := self._engine.heavy):
+            tree = snapshot.heavy_owners(table, self._engine.schema)
+            known[table] = self._engine.adapter.run(tree, self._control)
+        return known[table]
 
 
 def progress_of(accountant: Accountant, account: str, name: str) -> Progress:
