@@ -1,7 +1,7 @@
 """Loading a clean 1 GB CSV file, against DuckDB's own reader, and under a memory limit. For Linux.
 
-Run it with `make bench`, or alone with `python benchmarks/load_csv.py [MEGABYTES]`. It fails if a target is
-missed. Each load runs in a process of its own, on two threads, from the page cache.
+Run it with `make bench`, or alone with `python benchmarks/load_csv.py [MEGABYTES [RUNS]]`. It fails if a
+target is missed. Each load runs in a process of its own, on two cores, from the page cache.
 """
 
 import json
@@ -17,7 +17,6 @@ from pathlib import Path
 import duckdb
 
 GATEWAY = Path(sys.executable).with_name("gateway")
-RUNS = 3
 RATIO = 2
 LIMIT_MEGABYTES = 400
 PROGRAM_MEGABYTES = 250  # Python, its libraries and the engine's code, which the limit does not cover
@@ -99,7 +98,7 @@ def shows_progress(folder):
     return b"Loading people.csv" in drawn and b"%" in drawn
 
 
-def main(megabytes):
+def main(megabytes=1000, repeats=3):
     with tempfile.TemporaryDirectory() as folder:
         connection = duckdb.connect()
         connection.execute("SET enable_progress_bar = false")
@@ -108,9 +107,10 @@ def main(megabytes):
         Path(folder, "gateway.toml").write_text(POLICY.format(limit=""))
         Path(folder, "limited.toml").write_text(POLICY.format(limit=f'memory_limit = "{LIMIT_MEGABYTES}MB"'))
         size = os.path.getsize(f"{folder}/people.csv") / 1e6
-        print(f"{size:,.0f} MB, {megabytes * ROWS_IN_A_MEGABYTE:,} rows of 7 columns, best of {RUNS}")
+        print(f"{size:,.0f} MB, {megabytes * ROWS_IN_A_MEGABYTE:,} rows of 7 columns, best of {repeats}")
         runs = [
-            {kind: measured(kind, folder) for kind in ("duckdb", "gateway", "limited")} for _ in range(RUNS)
+            {kind: measured(kind, folder) for kind in ("duckdb", "gateway", "limited")}
+            for _ in range(repeats)
         ]
         best = {kind: [min(run[kind][figure] for run in runs) for figure in range(3)] for kind in runs[0]}
         names = ("DuckDB's own reader", "the gateway", f"the gateway, limit {LIMIT_MEGABYTES} MB")
@@ -131,4 +131,4 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--load"]:
         load(*sys.argv[2:])
     else:
-        sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 1000))
+        sys.exit(main(*map(int, sys.argv[1:])))

@@ -139,9 +139,11 @@ class RegularCopy:
     def _records(self) -> Iterator[tuple[int, int, list[str]]]:
         """Each record below the header, with its first and last line."""
         above = self._file.layout.last_header_line
+        mark = re.escape(self._file.layout.separator)
+        padding = re.compile(rf'((?:^|{mark}) *+"(?:[^"]|"")*+") ++(?=[{mark}\r\n]|$)')  # after a quoted cell
         with self._file.text.lines() as lines:
             reader = csv.reader(
-                islice(lines, above, None),
+                (padding.sub(r"\1", it) if '" ' in it else it for it in islice(lines, above, None)),
                 delimiter=self._file.layout.separator,
                 strict=True,
                 skipinitialspace=True,

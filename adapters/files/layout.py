@@ -29,7 +29,7 @@ class Layout:
     header_line: int
     last_header_line: int  # a name may hold a line break
     titles: int  # lines above the header that hold something
-    doubtful: bool  # the header looks like a row of data
+    rivals: tuple[int, ...]  # where its looks leave the header in doubt, the lines that it may be on
     units_row: bool  # the row below it looks like units of measure
 
 
@@ -90,7 +90,7 @@ def find_layout(file: TextFile, reading: Reading, names: Collection[str]) -> Lay
         header.line,
         header.last_line,
         titles=place,
-        doubtful=not (pinned or header.wordy),
+        rivals=() if pinned else _rivals(rows, place),
         units_row=_starts_with_units(rows[place + 1 :]),
     )
 
@@ -123,12 +123,13 @@ def _by_names(tables: dict[str, list[_Row]], names: Collection[str], pinned: boo
 def _by_looks(tables: dict[str, list[_Row]], pinned: bool) -> tuple[str, int]:
     places = {mark: 0 if pinned else _header_place(rows) for mark, rows in tables.items()}
 
-    def merit(mark: str) -> tuple[bool, bool, float, int]:
-        header, *body = tables[mark][places[mark] :]
-        width = len(header.cells)
-        even = sum(len(row.cells) == width for row in body) / len(body) if body else float(not places[mark])
-        # Commas in the cells of a lone column do not make one of its rows the header.
-        return width > 1 and (even > 0.5 or not places[mark]) and header.wordy, width > 1, even, width
+    def merit(mark: str) -> tuple[bool, float, bool]:
+        rows, place = tables[mark], places[mark]
+        width = len(rows[place].cells)
+        # Decimal commas in a lone column do not make its first row a header.
+        splits = width > 1 and (rows[place].wordy or not place)
+        # Cells often hold commas, and seldom the other separators.
+        return splits, sum(len(row.cells) == width for row in rows) / len(rows), (mark == ",") == (width == 1)
 
     best = max(tables, key=merit)
     return best, places[best]
@@ -137,21 +138,43 @@ def _by_looks(tables: dict[str, list[_Row]], pinned: bool) -> tuple[str, int]:
 def _header_place(rows: Sequence[_Row]) -> int:
     usual = Counter(row.filled for row in rows)
     full = max(usual, key=lambda filled: usual[filled] * filled)
-    wide = [place for place, row in enumerate(rows) if 2 * row.filled > full]
-    best = wide[0]
-    for place in wide[1:10]:
-        above, row, below = rows[best], rows[place], rows[place + 1 : place + 21]
-        apart = row.line > rows[place - 1].last_line + 1
-        heads_figures = 2 * sum(not other.wordy for other in below) > len(below)
-        wider = row.filled > above.filled
-        if row.wordy and (
-            (wider and (apart or heads_figures or len(row.cells) > len(above.cells)))
-            or (apart and heads_figures and not all(other.wordy for other in rows[:place]) and place < 6)
-        ):
+    best = next(place for place, row in enumerate(rows) if 2 * row.filled > full)
+    for place in range(best + 1, min(best + 10, len(rows))):
+        above, row = rows[best], rows[place]
+        heads_figures = _mostly_figures(rows[place + 1 : place + 21])
+        wider = row.filled > above.filled and (
+            heads_figures or len(row.cells) > len(above.cells) or _opens_block(rows, place)
+        )
+        if row.wordy and (wider or (heads_figures and row.filled >= full and _opens_block(rows, place))):
             best = place
-        elif above.wordy and above.filled >= full and not above.cells[0].endswith(":"):
-            break
-    return best
+    above = rows[best - 1]
+    lacks_names = best and above.wordy and above.filled > 1 and len(above.cells) == len(rows[best].cells)
+    return best - 1 if lacks_names and not rows[best].wordy else best
+
+
+def _mostly_figures(rows: Sequence[_Row]) -> bool:
+    return 2 * sum(not row.wordy for row in rows) > len(rows)
+
+
+def _opens_block(rows: Sequence[_Row], place: int) -> bool:
+    """Whether an empty line stands above the row, and none below."""
+    if not 0 < place < len(rows) - 1:
+        return False
+    above, row, below = rows[place - 1 : place + 2]
+    return row.line > above.last_line + 1 and below.line == row.last_line + 1
+
+
+def _rivals(rows: Sequence[_Row], place: int) -> tuple[int, ...]:
+    """Among words alone, a title can be as wide as the header, and the header as narrow as a title."""
+    header = rows[place]
+    if not header.wordy:
+        return (header.line,)
+    if _mostly_figures(rows[place + 1 :]):
+        return ()
+    if _opens_block(rows, place + 1) and rows[place + 1].wordy and not place:
+        return header.line, rows[place + 1].line
+    one_word = place == 1 and len(rows[0].cells) == 1 and " " not in rows[0].cells[0]
+    return (rows[0].line, header.line) if one_word and header.line == rows[0].last_line + 1 else ()
 
 
 def _starts_with_units(body: Sequence[_Row]) -> bool:

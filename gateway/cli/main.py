@@ -20,6 +20,7 @@ from gateway.cli.learn import learn
 from gateway.cli.output import tell
 from gateway.cli.plan import plan
 from gateway.cli.query import query
+from gateway.cli.selftest import selftest
 from gateway.cli.serve import serve
 from gateway.cli.synth import synth
 from gateway.errors import GatewayError
@@ -64,7 +65,7 @@ def _options(
     _use_config(context, config)
 
 
-for _command in (demo, init, check, serve, query, plan, learn, synth):
+for _command in (demo, init, check, serve, query, plan, learn, synth, selftest):
     app.command()(_command)
 for _name, _group in {"user": user, "audit": audit, "policy": policy, "ledger": ledger}.items():
     app.add_typer(_group.app, name=_name, callback=_use_config)

@@ -237,13 +237,16 @@ _EITHER_MARK = (Remark.POINT_OR_GROUP, Remark.COMMA_OR_GROUP)
 
 
 def _require_header(origin: TextFiles) -> None:
-    if origin.layout.doubtful:
-        line = origin.layout.header_line
-        cause = (
-            f"{origin.label}, line {line}: expected column names, found numbers or dates. "
-            "Add a header line, unless this is one"
-        )
-        raise Undecided(cause, "header_line", line)
+    match origin.layout.rivals:
+        case (line,):
+            cause = (
+                f"{origin.label}, line {line}: expected column names, found numbers or dates. "
+                "Add a header line, unless this is one"
+            )
+            raise Undecided(cause, "header_line", line)
+        case (first, second):
+            cause = f"{origin.label}: the column names may be on line {first} or on line {second}"
+            raise Undecided(cause, "header_line", first, second)
 
 
 def _says(detected: Sequence[Detected], *remarks: Remark) -> bool:

@@ -153,6 +153,9 @@ Seconds = Annotated[
         "a number of seconds from 0.001 to 1e9", lambda v: _is_number(v) and 1 <= v * 1000 <= 1e12, float
     ),
 ]
+Padding = Annotated[
+    float, _expecting("a number of seconds from 0 to 3600", lambda v: _is_number(v) and 0 <= v <= 3600, float)
+]
 Size = Annotated[
     str,
     _expecting(

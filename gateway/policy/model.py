@@ -22,6 +22,7 @@ from gateway.policy.fields import (
     Flag,
     Mistake,
     Name,
+    Padding,
     Seconds,
     Separator,
     Share,
@@ -69,6 +70,9 @@ class ServerPolicy(Section):
     login_seconds: Seconds = 30
     idle_seconds: Seconds = 3600
     statement_seconds: Seconds = 300
+    pad_seconds: Padding = 0
+    max_timeouts: Annotated[int, whole(0, 10**6)] = 5
+    statements_per_second: Annotated[int, whole(1, 10**9)] = 5000
     memory_limit: Size | None = None
 
 
