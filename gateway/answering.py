@@ -50,7 +50,9 @@ class Asking:
         """The share of the budget that it would cost with independent noise, and nothing stored."""
         budget = self.standing.budget
         return (
-            budget.total(cost for price in self.plan.prices.values() for cost in price.costs)
+            budget.total(
+                cost for price in self.plan.prices.values() if not price.once for cost in price.costs
+            )
             / budget.capacity
         )
 

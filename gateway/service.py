@@ -5,14 +5,14 @@ from __future__ import annotations
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-from accountant import AnalystDisabled, Request, Standing
+from accountant import AnalystDisabled, LedgerError, Request, Standing
 from adapters import build
 from adapters.tree import ONE_ROW, Data, Expr, Project, Relation, Rows, Scan
 from adapters.types import Value
@@ -28,6 +28,7 @@ from gateway.failures import for_analyst, outcome_of
 from gateway.freshness import data_version
 from gateway.ledger import open_accountant
 from gateway.own_tables import OWN_TABLES, own_rows
+from gateway.pacing import RateLimit, suspend_after_timeouts
 from gateway.plan.model import Plan, Public
 from gateway.plan.planner import plan
 from gateway.policy import Policy
@@ -71,7 +72,8 @@ class Service:
             if files:
                 self._workbench.wait_until_ready()
             self._close = stack.pop_all().close
-        self._engine = Engine(adapter, self.schema, is_snapshot=policy.source_url is None)
+        self._engine = Engine(adapter, self.schema, policy.source_url is None, policy.server.pad_seconds)
+        self._rate = RateLimit(policy.server.statements_per_second)
         self._catalog = Catalog(self._workbench)
         self._fingerprint = cache(policy.fingerprint)
         self._prepared: Cache[PreparedQuery] = Cache(_CACHE_BYTES)
@@ -94,6 +96,7 @@ class Service:
         key = sql, tuple(parameter_oids), granted
         if (query := self._prepared.get(key)) is not None:
             return query
+        self._rate.admit(caller.analyst)
         try:
             query = statements.prepare(sql, parameter_oids, self.schema, granted, self._catalog, caller)
         except Exception as error:
@@ -103,6 +106,7 @@ class Service:
 
     def execute(self, query: PreparedQuery, parameters: Sequence[Value], caller: Caller) -> Result:
         standing = self._standing(caller.analyst)
+        self._rate.admit(caller.analyst)
         if standing.tables != query.granted:
             query = self.prepare(query.sql, caller, query.declared_oids)
         if len(parameters) != len(query.parameter_oids):
@@ -110,9 +114,12 @@ class Service:
             raise InvalidSql(message, sqlstate="42P02")
         body = query.body
         if not isinstance(body, DataQuery):
-            return self._catalog.execute(
-                body, parameters, statements.visible(self.schema, query.granted), caller
-            )
+            try:
+                return self._catalog.execute(
+                    body, parameters, statements.visible(self.schema, query.granted), caller
+                )
+            except Exception as error:
+                raise for_analyst(error) from None
 
         version = self._data_version(caller)
         key = standing.account, query.sql, query.declared_oids, repr(parameters), caller.settings, version
@@ -122,10 +129,11 @@ class Service:
                 self._replays.put(key, replay, _size(query.sql, key[3], result))
             return result
         result = replay.answer.told(standing, Fraction(0), replayed=True)
-        notices = (notice.message for notice in result.notices)
-        self.accountant.record(
-            caller.analyst, replay.request, "replayed", notices=notices, saved=replay.price
-        )
+        if replay.request.tables:
+            notices, outcome = (notice.message for notice in result.notices), _outcome(result)
+            self.accountant.record(
+                caller.analyst, replay.request, outcome, notices=notices, saved=replay.price
+            )
         return result
 
     def _answer(
@@ -164,17 +172,12 @@ class Service:
         share = sum((each.share for each in answering.receipts), Fraction(0))
         result = answer.told(receipt.standing if receipt else standing, share, replayed=receipt is None)
         if private:
-            outcome, notices = (
-                "replayed" if result.replayed else "answered",
-                [n.message for n in result.notices],
-            )
+            outcome, notices = _outcome(result), [notice.message for notice in result.notices]
             saved = max(asking.price - share, Fraction(0)) if answering.reuses else Fraction(0)
             self.accountant.record(
                 caller.analyst, request, outcome, receipt=receipt, notices=notices, saved=saved
             )
-        return result, _Replay(
-            answer, request, asking.price
-        ) if planned.prices and answering.repeatable else None
+        return result, _Replay(answer, request, asking.price) if answering.repeatable else None
 
     def _plan(
         self,
@@ -224,7 +227,15 @@ class Service:
         shown = for_analyst(error, charged=receipt is not None)
         if outcome := outcome_of(shown):
             self.accountant.record(caller.analyst, request, outcome, receipt=receipt, message=shown.message)
+        if outcome == "timed_out":
+            with suppress(LedgerError):  # the next time-out counts this one again
+                if suspend_after_timeouts(self.accountant, caller.analyst, self.policy.server.max_timeouts):
+                    shown.hint = "After repeated time-outs your account is disabled. Ask the data's owner."
         return shown
+
+
+def _outcome(result: Result) -> str:
+    return "replayed" if result.replayed else "answered"
 
 
 def _answering(asking: Asking) -> Answering:

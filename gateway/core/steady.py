@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 from adapters import build
@@ -80,20 +81,22 @@ def steady(node: Any) -> Any:
     return node
 
 
-def float_sum(value: Expr, emit: Callable[[Expr], Column]) -> Expr:
-    """A sum of doubles that no order changes, from three sums of integers that `emit` computes.
+def float_sum(value: Expr, emit: Callable[[Expr], Column], *, small: bool = False) -> Expr:
+    """A sum of doubles that no order changes, from sums of integers that `emit` computes.
 
-    It is exact from 2**-62 to 2**124. Larger values must have been clamped.
+    It is exact from 2**-62 to 2**124, or to 2**62 if `small`. Larger values must have been clamped.
     """
 
     def scaled(expr: Expr, factor: float) -> Expr:
-        return build.apply("mul", expr, build.double(factor))
+        return expr if factor == 1 else build.apply("mul", expr, build.double(factor))
 
     high, whole = build.apply("trunc", scaled(value, 1 / _LIMB)), build.apply("trunc", value)
-    middle = build.apply("sub", whole, scaled(high, _LIMB))
-    low = scaled(build.apply("sub", value, whole), _LIMB)
-    sums = [build.cast(emit(build.cast(limb, BIGINT)), DOUBLE) for limb in (high, middle, low)]
-    return build.apply("add", build.apply("add", scaled(sums[0], _LIMB), sums[1]), scaled(sums[2], 1 / _LIMB))
+    limbs = {1.0: whole} if small else {_LIMB: high, 1.0: build.apply("sub", whole, scaled(high, _LIMB))}
+    limbs[1 / _LIMB] = scaled(build.apply("sub", value, whole), _LIMB)
+    sums = (
+        scaled(build.cast(emit(build.cast(limb, BIGINT)), DOUBLE), worth) for worth, limb in limbs.items()
+    )
+    return reduce(lambda a, b: build.apply("add", a, b), sums)
 
 
 def _has_one_row(relation: Relation) -> bool:

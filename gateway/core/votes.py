@@ -20,7 +20,7 @@ from adapters.tree import (
     SortKey,
     Window,
 )
-from adapters.types import BIGINT, DOUBLE, WIDE_INTEGER
+from adapters.types import BIGINT, DOUBLE, WIDE_INTEGER, decimal
 from gateway.core.bounding import Amount, Norm
 from gateway.core.cells import Cells
 from gateway.core.ownership import OwnedRelation
@@ -103,15 +103,19 @@ def _per_group(
     folds: list[tuple[Column, Fold]] = []
     clamped: list[tuple[Column, Expr]] = []
 
-    def emit(fold: Fold) -> Column:
-        folds.append((build.new_column(WIDE_INTEGER if fold.function == "sum" else BIGINT), fold))
+    def emit(fold: Fold, scale: int | None = None) -> Column:
+        total = decimal(38, scale) if scale else WIDE_INTEGER
+        folds.append((build.new_column(total if fold.function == "sum" else BIGINT), fold))
         return folds[-1][0]
 
     def size(amount: Amount) -> Expr:
         if amount.kind != "sum":
             return build.cast(amount.of_count(emit(amount.counted())), DOUBLE)
+        if not amount.value.type.is_float and (amount.value.type.precision or 0) <= 19:
+            exact = emit(Fold("sum", (amount.value,)), amount.value.type.scale)
+            return clamp(build.cast(exact, DOUBLE), -most, most)
         clamped.append((build.new_column(DOUBLE), clamp(build.cast(amount.value, DOUBLE), -most, most)))
-        return float_sum(clamped[-1][0], lambda limb: emit(Fold("sum", (limb,))))
+        return float_sum(clamped[-1][0], lambda limb: emit(Fold("sum", (limb,))), small=most <= LARGEST)
 
     sizes = [(build.new_column(DOUBLE), size(amount)) for amount in amounts]
     grouped = Aggregate(build.extend(rows, clamped), build.same(*keys), tuple(folds))

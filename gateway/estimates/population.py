@@ -76,12 +76,17 @@ class Population(Estimator):
             )
             return np.full(answers.cells, excess)
         parts = {query: answers.totals[query] for query in self.queries}
-        totals = {q: _Certified(n.totals, n.variance, n.limit, n.tail, n.drift) for q, n in parts.items()}
+        totals = {
+            q: _Certified(n.totals, n.variance, n.limit, n.tail, np.broadcast_to(n.drift, answers.cells))
+            for q, n in parts.items()
+        }
         margins = np.array(self.of.estimate(replace(answers, totals=totals)).margins, np.float64)
         if isinstance(self.of, Moments):
             count = totals[self.of.count]
             margins[~(count.totals > count.drift)] = math.nan
-        return margins + isinstance(self.of, Count)  # the count and its margin were both rounded
+        return np.broadcast_to(margins, answers.cells) + isinstance(
+            self.of, Count
+        )  # the count and its margin were both rounded
 
 
 def obstacle_for(estimator: Estimator) -> str | None:

@@ -73,7 +73,10 @@ def measured(
             for draw, answer in zip(draws, stored, strict=True):
                 noisy = _noisy(answer, cells, plan.prices[step].noise)
                 if isinstance(certificate, Certificate) and "totals" in answer:
-                    noisy = replace(noisy, drift=_drift(query, answer, certificate))
+                    try:
+                        noisy = replace(noisy, drift=_drift(query, answer, certificate))
+                    except NoCertificate as error:
+                        found = replace(found, certificate=str(error))
                 is_laid_out = measurement.axes is not None and "totals" in answer
                 parts.append(
                     noisy.merged(measurement.view.places(draw.layout), cells) if is_laid_out else noisy
@@ -94,10 +97,7 @@ def _noisy(stored: dict[str, Any], cells: int, noise: Noise) -> Noisy:
 def _drift(query: ValueQuery, stored: dict[str, Any], certificate: Certificate) -> Floats:
     limit = stored["limit"]
     cell = Cell(0, stored["deviation"], spread_of(query) * limit, max(len(stored["totals"]), 1), limit / 100)
-    try:
-        return np.full(1, certificate.total_margin(cell))
-    except NoCertificate:
-        return np.full(1, np.nan)
+    return np.full(len(stored["totals"]), certificate.total_margin(cell))
 
 
 def _in_view(search: dict[str, Any], measurement: Measurement) -> dict[str, Any]:

@@ -50,6 +50,7 @@ class Search:
         most = _EXACTING_DIGITS if self.exacting else _OPEN_DIGITS if self._span is None else _DIGITS
         if self._span is None or not self.query.whole:
             return most
+        most = max(most, _OPEN_DIGITS) if self._span > 2**56 else most  # any time at all
         return min(most, max(1, math.ceil(math.log2(self._span + 1))))
 
     @property

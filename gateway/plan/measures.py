@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import date, datetime
 from fractions import Fraction
 from typing import cast
 
 from adapters import build
-from adapters.tree import TRUE, Case, Column, Expr, Fold, Literal
+from adapters.tree import TRUE, Call, Case, Column, Expr, Fold, Literal
 from adapters.types import DOUBLE, TIMESTAMP, Kind
 from gateway.core.values import clamp
 from gateway.errors import Refused
@@ -19,12 +20,16 @@ from gateway.plan.labels import label
 from gateway.queries.lineage import Lineage
 from gateway.queries.objects import DistinctQuery, Level, RankQuery, StatisticalQuery
 from gateway.sql.bind.folds import PAIRED, SPREADS
-from gateway.sql.ranges import Facts, Range, range_of
+from gateway.sql.ranges import Facts, Range, range_of, to_number
 
 MAX_LEVELS = 99  # of one value
 _LEVEL_PARTS = 10_000
 _FEW_CELLS = 4  # with no more, finding out how many of them a person is in costs more than it saves
 _SMALLEST, _LARGEST = 1e-100, 1e100
+_CALENDAR = {  # a search must not leave the type
+    Kind.DATE: (date.min, date.max),
+    Kind.TIMESTAMP: (datetime(1, 1, 2), datetime(9999, 12, 31)),
+}
 _MEANS = {
     "avg": "x",
     "regr_avgx": "x",
@@ -116,6 +121,7 @@ class Measures:
     def query(self, kind: str, value: Expr, rows: int | None, size: float, name: str) -> StatisticalQuery:
         bound = Fraction(max(size, _SMALLEST)) if math.isfinite(size) else None
         find = rows is None or bound is None or (self.find_limits and (kind == "sum" or rows > 1))
+        value = _loosened(value) if kind == "sum" else value
         return StatisticalQuery(kind, value, rows, bound, find, label=name)  # type: ignore[arg-type]
 
     def count(self, fold: Fold) -> StatisticalQuery:
@@ -188,10 +194,39 @@ class Measures:
         known = self.range(value)
         if known.low == known.high and not value.type.is_time:
             return Known(float(known.low))
+        if value.type.is_time:
+            known = known.meet(Range(*(to_number(end, value.type) for end in _CALENDAR[value.type.kind])))
         low, high = (Fraction(end) if math.isfinite(end) else None for end in (known.low, known.high))
         weight = self.query("count", _as_number(value), self.rows, 1, f"count({label(fold.args[0])})")
         whole = known.whole or value.type.is_time or value.type.kind is Kind.INTEGER
         return Quantile(RankQuery(weight, low, high, whole, tuple(sorted(levels))), _level(fold), value.type)
+
+
+def _loosened(value: Expr) -> Expr:
+    """Wide decimal arithmetic in doubles, which are many times faster, and finer than any grid."""
+    match value:
+        case Call(op="add" | "sub" | "mul" | "neg") if _is_wide(value):
+            return build.number(value.op, *(build.cast(_loosened(arg), DOUBLE) for arg in value.args))
+        case Call(op="cast", args=(inner,)) if _is_wide(value) and (inner.type.scale or 0) <= (
+            value.type.scale or 0
+        ):
+            return (
+                build.cast(_loosened(inner), DOUBLE)
+                if inner.type.is_number and not inner.type.is_float
+                else value
+            )
+        case Call(op="cast", args=(inner,)) if value.type.is_float and _is_wide(inner):
+            return build.cast(_loosened(inner), value.type)
+        case Call(op="sub", args=(inner, Literal() as centre)) if value.type.is_float:
+            return Call(value.type, "sub", (build.cast(_loosened(inner), value.type), centre))
+        case Case() if _is_wide(value):
+            arms = tuple((test, build.cast(_loosened(result), DOUBLE)) for test, result in value.arms)
+            return Case(DOUBLE, arms, build.cast(_loosened(value.otherwise), DOUBLE))
+    return value
+
+
+def _is_wide(value: Expr) -> bool:
+    return value.type.kind is Kind.NUMERIC and (value.type.precision or 0) > 18
 
 
 def one_where(condition: Expr) -> Expr:

@@ -35,6 +35,7 @@ from gateway.mechanisms.marginals import Bins, marginal
 from gateway.mechanisms.noise import Noise
 from gateway.mechanisms.sparse import Epoch
 from gateway.mechanisms.stored import Floats, pack
+from gateway.pacing import Padded
 from gateway.queries.canonical import digest
 from gateway.release.engine import Engine
 
@@ -93,11 +94,22 @@ class Epochs:
         self._version, content = self._accountant.state(self._standing.account, self._name)
         self.progress, self._offset = _decoded(content)
 
-    def start(self, histogram: Probe, marginals: Sequence[tuple[Bins, Noise]], request: Request) -> None:
-        """Pay for and store some noisy marginals of the histogram."""
+    def start(
+        self,
+        histogram: Probe,
+        marginals: Sequence[tuple[Bins, Noise]],
+        request: Request,
+        first: Epoch | None = None,
+    ) -> None:
+        """Pay for and store some noisy marginals of the histogram. It is denied unless `first` fits too."""
         if self.progress.start is not None:
             raise InternalError("a mechanism would start twice")
         costs = [noise.cost for _, noise in marginals]
+        if first is not None:
+            both = {self._key("start", costs): costs, self._key("0", first.costs): first.costs}
+            price = self._standing.budget.total([*costs, *first.costs])
+            if not self._standing.balance.admits(price, Fraction(0)):  # the ledger words and logs the denial
+                self.receipts.append(self._accountant.charge(self._standing.analyst, both, request))
         key, paid = self._pay("start", costs, request)
         exact = self._histogram(histogram).reshape([axis.size for axis in histogram.cells.axes])
         grid, arrays = histogram.term.grid, {}
@@ -195,7 +207,9 @@ class Epochs:
 
     def _histogram(self, probe: Probe) -> NDArray[np.int64]:
         """A snapshot's is read once. A person has at most 2**23 steps, so 64 bits hold 10**12 people."""
-        kept = _HISTOGRAMS.setdefault(self._engine.adapter, {}) if self._engine.is_snapshot else {}
+        adapter = self._engine.adapter
+        source = adapter.reader if isinstance(adapter, Padded) else adapter
+        kept = _HISTOGRAMS.setdefault(source, {}) if self._engine.is_snapshot else {}
         if probe not in kept:
             kept[probe] = np.array(self._scan([probe])[0], np.int64)
         return kept[probe]

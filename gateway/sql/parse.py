@@ -167,7 +167,7 @@ def output_name(node: exp.Expr) -> str:
     """
     if name := _own_name(node):
         return name
-    while isinstance(node, exp.Paren | exp.Collate):
+    while isinstance(node, exp.Paren | exp.Collate | exp.Bracket):
         node = node.this
     if isinstance(node, exp.Cast):
         return str(node.to.meta["name"]).rpartition(".")[2]
@@ -197,4 +197,6 @@ def _own_name(node: exp.Expr | None) -> str | None:
             return _own_name(node.this)
         case exp.Window() | exp.Filter() | exp.WithinGroup() | exp.Subquery() | exp.SetOperation():
             return _own_name(node.this)
+    if isinstance(node, exp.CurrentUser):
+        return str(node.meta.get("word", "current_user"))
     return None if node is None else _FORM_NAMES.get(type(node))

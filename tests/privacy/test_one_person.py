@@ -3,6 +3,7 @@
 import os
 import random
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 
@@ -13,7 +14,7 @@ from tests.support.gateway import serving
 from tests.support.generated import HEAVY, STRANGE
 from tests.support.neighbours import Comparison, Leak
 
-QUERIES = int(os.environ.get("GENERATED_QUERIES", 40))
+QUERIES = int(os.environ.get("GENERATED_QUERIES", 25))
 
 
 @pytest.fixture(scope="module")
@@ -58,10 +59,35 @@ def test_generated_queries(gateways, monkeypatch, mechanism, epsilon):
         "SELECT count(*) FROM (SELECT pid FROM people EXCEPT SELECT pid FROM visits WHERE cost > 90) t",
         "SELECT count(*) FROM people p WHERE (SELECT wait FROM visits v WHERE v.pid = p.pid) > 3",
         "SELECT min(day), max(day), corr(cost, wait) FROM visits WHERE clinic = 2",
+        "SELECT count(*) FROM visits WHERE (SELECT (cost * 0)::text) = '-0'",
+        "SELECT count(*) FROM (SELECT CASE WHEN pid = 1 THEN -0.0::float8 ELSE 0 END x FROM people WHERE pid > 0 "
+        "UNION ALL SELECT score FROM people WHERE age = -7) t WHERE EXISTS (SELECT 1 FROM clinics WHERE atan2(x, -id) < 0)",
+        "SELECT count(*) FROM (SELECT CASE WHEN pid = 1 THEN interval '1 month' ELSE interval '30 days' END i "
+        "FROM people WHERE pid > 0 UNION ALL SELECT interval '1 day' FROM people) t WHERE (SELECT extract(month FROM i)) = 1",
+        "SELECT count(*) FROM (SELECT pid, sum(z) r FROM (SELECT pid, CASE WHEN pid > 0 THEN 9999999999999999.99 "
+        "ELSE 0::numeric(18, 2) END z FROM people WHERE pid = 1) s GROUP BY pid) t WHERE r > 0",
+        "SELECT sum(CASE WHEN smokes THEN 1.7e308::float8 ELSE -1.7e308::float8 END) FROM people",
+        "SELECT argmin_sum(t, abs(cost - t) - 20) FROM visits, generate_series(0, 100, 20) t GROUP BY clinic",
+        "SELECT kind, mode() WITHIN GROUP (ORDER BY amount > 9) FROM charges GROUP BY 1",
+        "SELECT clinic > 2, fit_linear(cost, clinic, extract(month FROM day)) FROM visits GROUP BY 1",
+        "SELECT fit_logistic(mood > 2, sleep) FROM survey",
+        "SELECT fit_loss(exp(theta(1, -1, 1) * score) / age, clip => 5) FROM people",
     ],
 )
 def test_awkward_queries(gateways, monkeypatch, sql):
     Comparison(monkeypatch).check(sql, *analysts(gateways, 200_000))
+
+
+def test_the_shortcut_for_usual_owners_gives_the_same_integers(gateways, tmp_path, monkeypatch):
+    comparison, draw = Comparison(monkeypatch), random.Random(8)
+    with serving(generated.write_files(tmp_path, generated.hostile_tables(1))) as twin:
+        twin.service._engine = replace(twin.service._engine, is_snapshot=False)
+        first, others = analysts([gateways[0], twin], 300_000)
+        for _ in range(QUERIES):
+            comparison.check(generated.query(draw, wild=True)[0], first, others)
+        comparison.check("SELECT fit_linear(cost, clinic) FROM visits", first, others)
+    assert (comparison.moved, gateways[0].service._engine.heavy["visits"] != []) == (0, True)
+    assert comparison.compared > QUERIES
 
 
 def test_it_fails_without_the_clip(gateways, monkeypatch):

@@ -7,7 +7,8 @@ import math
 from dataclasses import replace
 
 from gateway.errors import GatewayError
-from gateway.mechanisms import keys
+from gateway.mechanisms import exponential, keys
+from gateway.mechanisms.grids import grid_for
 from gateway.mechanisms.noise import GaussianNoise, LaplaceNoise
 from gateway.release import steps
 
@@ -19,6 +20,7 @@ class Comparison:
         for kind in (GaussianNoise, LaplaceNoise):
             monkeypatch.setattr(kind, "perturb", self._watched_noise(kind.perturb))
         monkeypatch.setattr(steps, "release_keys", self._watched_keys)
+        monkeypatch.setattr(steps, "release_choice", self._watched_choice)
 
     def check(self, sql, analyst, neighbours, **settings):
         """Assert the claim for one query, and return what came of it."""
@@ -80,6 +82,27 @@ class Comparison:
             raise Leak("one person changed others' keys, or added too many")
         if own and max(own) > math.ceil(ballot.most_weight(len(own))):
             raise Leak("one person's own key weighs more than the threshold allows for")
+        return answer
+
+    def _watched_choice(self, reading, query, noise, eta, found):
+        losses = {}
+
+        def run(tree):
+            rows = reading.run(tree)
+            losses.update({row[:2]: row[2] or 0 for row in rows})
+            return rows
+
+        answer = exponential.release_choice(replace(reading, run=run), query, noise, eta, found)
+        if self.position is None:
+            self.first.append((losses, answer))
+            return answer
+        before, answer = self._next()
+        changes = [
+            [before.get((cell, at), 0) - losses.get((cell, at), 0) for at in range(len(query.candidates))]
+            for cell in range(reading.cells.count)
+        ]
+        limit = grid_for(query.weight, noise, found).limit
+        self._compare([max(cell) - min(cell) for cell in changes], noise.norm, limit)
         return answer
 
 

@@ -60,7 +60,8 @@ def bind_scalar(node: exp.Expr, scope: Scope) -> Expr:
         if isinstance(node, exp.Anonymous):
             return _call(node, scope)
         if type(node) not in _FORMS:
-            what = _CONSTRUCTS.get(type(node)) or node.args.get("operator") or node.key.upper()
+            what = _CONSTRUCTS.get(type(node)) or node.args.get("operator")
+            what = what or node.meta.get("word", node.key).upper()
             raise Refused(f"{what} is not supported here", hint="docs/functions.md lists what is.")
         return _FORMS[type(node)](node, scope)
     except Refused as error:

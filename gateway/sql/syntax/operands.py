@@ -79,6 +79,7 @@ class OperandParser(OperatorParser):
         if word in _CONSTANTS and (word != "current_schema" or self.ahead(1) != "("):
             self.take()
             node = _CONSTANTS[word]()
+            node.meta["word"] = word
             if "time" in word and self.accept("("):
                 node.set("this", self.whole_number())
                 self.expect(")")

@@ -1,0 +1,72 @@
+"""Limits on how fast one analyst may ask, and on what the time of an answer may tell."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+
+from accountant import Accountant
+from adapters.base import Control, Reader
+from adapters.tree import Relation
+from adapters.types import Row
+from gateway.caller import utc_now
+from gateway.errors import TooLarge
+
+TIMEOUT_WINDOW = timedelta(hours=1)
+
+
+class RateLimit:
+    """A token bucket for each analyst, which holds one second's statements."""
+
+    def __init__(self, per_second: int) -> None:
+        self._rate = per_second
+        self._buckets: dict[str, tuple[float, float]] = {}
+        self._lock = threading.Lock()
+
+    def admit(self, analyst: str) -> None:
+        with self._lock:
+            now = time.monotonic()
+            left, then = self._buckets.get(analyst, (self._rate, now))
+            left = min(self._rate, left + (now - then) * self._rate)
+            self._buckets[analyst] = left - (left >= 1), now
+        if left < 1:
+            raise TooLarge(
+                f"you have sent more than {self._rate:,} statements a second", hint="Wait, and ask again."
+            )
+
+
+@dataclass(frozen=True)
+class Padded:
+    """Makes every scan last a whole multiple of `seconds`. A deadline or a cancel ends the wait as it would the scan."""
+
+    reader: Reader
+    seconds: float
+
+    def check(self, tree: Relation) -> None:
+        self.reader.check(tree)
+
+    def run(self, tree: Relation, control: Control) -> list[Row]:
+        start, stopped = time.monotonic(), threading.Event()
+        rows = self.reader.run(tree, control)
+        wait = math.ceil((time.monotonic() - start) / self.seconds) * self.seconds - (
+            time.monotonic() - start
+        )
+        with control.stoppable(stopped.set):
+            left = control.seconds_left()
+            stopped.wait(max(0, wait if left is None else min(wait, left + 1e-3)))
+        control.check()
+        return rows
+
+
+def suspend_after_timeouts(accountant: Accountant, analyst: str, most: int) -> bool:
+    """Whether it did. A time-out tells that a scan was slow, which can depend on one person's rows."""
+    since = utc_now() - TIMEOUT_WINDOW
+    recent = [
+        item for item in accountant.history(analyst) if item.outcome == "timed_out" and item.time > since
+    ]
+    if not most or sum(bool(item.tables) for item in recent) < most:
+        return False
+    return accountant.admin.set_enabled(analyst, False, reason=f"{most} time-outs within an hour")
