@@ -11,7 +11,7 @@ help:
 	@echo "make test              set up and run the tests"
 	@echo "make test-integration  run the tests that need large outside programs"
 	@echo "make lint              run ruff, mypy and import-linter"
-	@echo "make bench             run every script in benchmarks/"
+	@echo "make bench             run the benchmarks (ARGS=--help lists the parts)"
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
@@ -45,4 +45,4 @@ lint: $(INSTALLED_DEV)
 	$(BIN)/lint-imports
 
 bench: $(INSTALLED_DEV)
-	@for script in benchmarks/[a-z]*.py; do echo "== $$script"; $(BIN)/python $$script || exit; done
+	$(BIN)/python -m benchmarks $(ARGS)

@@ -28,6 +28,9 @@ class Column(Expr):
     id: int
     name: str = field(default="", compare=False)  # for messages only; it never reaches an engine
 
+    def __hash__(self) -> int:
+        return self.id
+
 
 @dataclass(frozen=True, slots=True)
 class Literal(Expr):

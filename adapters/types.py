@@ -37,6 +37,9 @@ class Type:
     zoned: bool = False
     element: Type | None = None
 
+    def __hash__(self) -> int:
+        return self.precision or 0  # types are few, and every expression's hash includes one
+
     @property
     def is_number(self) -> bool:
         return self.kind in (Kind.INTEGER, Kind.NUMERIC, Kind.DOUBLE)

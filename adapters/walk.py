@@ -3,57 +3,76 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from operator import is_
 from typing import Any, TypeVar
 
-from adapters.tree import Column, Expr, Node, Relation
+from adapters.tree import Column, Expr, Literal, Node, Relation, Rows, Scan
 
 N = TypeVar("N", bound=Node)
 
+_LEAVES = (Column, Literal, Scan, Rows)  # a table's own columns are not parts of it
+_PLAIN = {"type", "op", "position"}  # fields that never hold a node
+
+
+@cache
+def _fields(kind: type[Node]) -> tuple[str, ...]:
+    return () if kind in _LEAVES else tuple(name for name in kind.__dataclass_fields__ if name not in _PLAIN)
+
 
 def _collect(value: object, found: list[Node]) -> None:
-    if isinstance(value, Node):
-        found.append(value)
-    elif type(value) is tuple:
+    if type(value) is tuple:
         for item in value:
             _collect(item, found)
+    elif isinstance(value, Node):
+        found.append(value)
 
 
 def children(node: Node) -> list[Node]:
     found: list[Node] = []
-    for name in node.__dataclass_fields__:
+    for name in _fields(type(node)):
         _collect(getattr(node, name), found)
     return found
 
 
-def walk(node: Node, *, into: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
+def walk(node: Node, *, into: Callable[[Node], bool] | None = None) -> Iterator[Node]:
     """Every node, parents first, without going below those that `into` rejects."""
     pending = [node]
     while pending:
         current = pending.pop()
         yield current
-        if type(current) is not Column and into(current):
-            pending.extend(reversed(children(current)))
+        if type(current) not in _LEAVES and (into is None or into(current)):
+            pending += reversed(children(current))
 
 
 def _mapped(value: Any, change: Callable[[Any], Node]) -> Any:
-    if isinstance(value, Node):
-        return change(value)
     if type(value) is tuple:
         items = [_mapped(item, change) for item in value]
-        return value if all(new is old for new, old in zip(items, value, strict=True)) else tuple(items)
-    return value
+        return value if all(map(is_, items, value)) else tuple(items)
+    return change(value) if isinstance(value, Node) else value
 
 
 def map_children(node: N, change: Callable[[Any], Node]) -> N:
     """The node with each child changed; the very same object if none did."""
-    old = [getattr(node, name) for name in node.__dataclass_fields__]
-    new = [_mapped(value, change) for value in old]
-    return node if all(a is b for a, b in zip(new, old, strict=True)) else type(node)(*new)
+    changed = {}
+    for name in _fields(type(node)):
+        old = getattr(node, name)
+        if (new := _mapped(old, change)) is not old:
+            changed[name] = new
+    if not changed:
+        return node
+    return type(node)(
+        *[changed[name] if name in changed else getattr(node, name) for name in node.__dataclass_fields__]
+    )
 
 
 def rewrite(node: N, change: Callable[[Any], Any]) -> N:
     """Apply `change` to every node, children first."""
-    changed: N = change(map_children(node, lambda child: rewrite(child, change)))
+
+    def visit(current: Any) -> Any:
+        return change(current if type(current) in _LEAVES else map_children(current, visit))
+
+    changed: N = visit(node)
     return changed
 
 

@@ -22,7 +22,7 @@ from gateway.exposures import exposures
 from gateway.freshness import age_notice, oldest
 from gateway.mechanisms.stored import unpack
 from gateway.plan.explain import explain
-from gateway.plan.model import Plan, Table
+from gateway.plan.model import Plan, Step, Table
 from gateway.plan.reuse import order_for
 from gateway.public import PublicEngine
 from gateway.queries.relation import Released
@@ -96,12 +96,16 @@ class Answering(ABC):
     def tabulated(self, table: Table, earlier: Mapping[int, list[Row]]) -> Tabulated:
         """The table's noisy rows. `earlier` has those of the tables before it, for `filled`."""
 
+    def is_due(self, step: Step) -> bool:
+        """Whether private rows may be read for it."""
+        return True
+
     def check(self) -> None:
         """Raise whatever could refuse the statement later, while that is still free."""
         plan = self.asking.plan
         blank = {number: 2 if table.key_labels else 1 for number, table in enumerate(plan.tables)}
         for measurement in plan.measurements:
-            if measurement.steps:
+            if any(map(self.is_due, measurement.steps.values())):
                 self.asking.engine.check(filled(measurement.rows, blank))
         self.asking.public.check(filled(plan.result, blank))
 
@@ -134,6 +138,9 @@ class IndependentNoise(Answering):
             self._order, asking.engine, accountant, asking.standing, asking.public.control
         )
         self.reuses = bool(self._order.stored)
+
+    def is_due(self, step: Step) -> bool:
+        return any(draw.price for draw in self._order.draws[step])
 
     def explain(self) -> Iterable[str]:
         self.check()

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import cast
 
 from adapters import build
@@ -88,11 +88,7 @@ class Domains:
     ) -> None:
         self._run = public_rows
         self._conditions = [c for c in flat.conditions if not lineage.reads_private(c) and not is_staged(c)]
-        allowed = narrow({}, build.all_of(flat.conditions))
-        self._facts = {
-            **declared,
-            **{e: declared.get(e, Range()).meet(known) for e, known in allowed.items()},
-        }
+        self._declared, self._where = declared, build.all_of(flat.conditions)
         self._equal = Classes(pairs := equalities(flat.conditions, ("eq", "not_distinct")))
         self._equated = list(dict.fromkeys(e for pair in pairs for e in pair if isinstance(e, Column)))
         self._optional = {id(leaf) for leaf in flat.optional}
@@ -105,6 +101,11 @@ class Domains:
             if None not in homes and not homes & self._optional:
                 for home in homes:
                     self._joined.merge(home, min(cast("set[int]", homes)))
+
+    @cached_property
+    def _facts(self) -> Facts:
+        allowed = narrow({}, self._where).items()
+        return {**self._declared, **{e: self._declared.get(e, Range()).meet(known) for e, known in allowed}}
 
     def of(self, keys: Sequence[Expr]) -> list[Domain] | None:
         """Independent domains that cover the keys; None if a key has none, or they have too many cells."""

@@ -53,8 +53,15 @@ class GroupedRows:
         self.lineage = self.contribution.lineage
         self.most = self.contribution.rows(self.flat.relation)
         self.domains = Domains(self.flat, self.declared, self.lineage, self.public.rows)
+
+    def _given(self) -> Facts:
+        """What is true of the raw rows. Conditions on columns that no aggregate reads could add little."""
+        used = set().union(*map(free_columns, self.folds))
         certain = {expr: Range(nullable=False) for expr, known in self.declared.items() if not known.nullable}
-        self.given = narrow(certain | self._public_ranges(), build.all_of(self.flat.conditions))
+        tests = (
+            self.flat.conditions if any(free_columns(test) & used for test in self.flat.conditions) else []
+        )
+        return narrow(certain | self._public_ranges(), build.all_of(tests))
 
     def sets(self, keys: list[Expr], places: Sequence[tuple[int, ...]]) -> tuple[GroupingSet, ...]:
         used = [[keys[place] for place in chosen] for chosen in places]
@@ -112,7 +119,7 @@ class GroupedRows:
         measures = Measures(
             self.lineage,
             self.declared,
-            self.given,
+            self._given(),
             self.most,
             self._most_cells(keys, domains),
             find_limits=settings.bounds == "auto",
