@@ -138,17 +138,21 @@ class RegularCopy:
 
     def _records(self) -> Iterator[tuple[int, int, list[str]]]:
         """Each record below the header, with its first and last line."""
-        above = self._file.layout.last_header_line
-        mark = re.escape(self._file.layout.separator)
-        padding = re.compile(rf'((?:^|{mark}) *+"(?:[^"]|"")*+") ++(?=[{mark}\r\n]|$)')  # after a quoted cell
+        above, separator = self._file.layout.last_header_line, self._file.layout.separator
+        mark = re.escape(separator)
+        quoted_cell = re.compile(rf'((?:^|{mark}) *+"(?:[^"]|"")*+"?)(?: ++(?=[{mark}\r\n]|$))?')
+        line = above + 1
+
+        def unpadded(lines: Iterator[str]) -> Iterator[str]:
+            """Without the spaces after a closing quote, which `csv` rejects."""
+            for number, text in enumerate(islice(lines, above, None), above + 1):
+                if '" ' in text:
+                    opening = '"' * (number > line)  # a record's later lines start inside a quoted cell
+                    text = quoted_cell.sub(r"\1", opening + text)[len(opening) :]
+                yield text
+
         with self._file.text.lines() as lines:
-            reader = csv.reader(
-                (padding.sub(r"\1", it) if '" ' in it else it for it in islice(lines, above, None)),
-                delimiter=self._file.layout.separator,
-                strict=True,
-                skipinitialspace=True,
-            )
-            line = above + 1
+            reader = csv.reader(unpadded(lines), delimiter=separator, strict=True, skipinitialspace=True)
             try:
                 for row in reader:
                     last_line = above + reader.line_num

@@ -82,7 +82,7 @@ def find_layout(file: TextFile, reading: Reading, names: Collection[str]) -> Lay
     header = rows[place]
     if len(header.cells) > MAX_COLUMNS:
         raise SourceError(f"{file.label} has {len(header.cells):,} columns, and the limit is {MAX_COLUMNS:,}")
-    if any(re.search("[\0-\x08]", name) for name in header.cells):
+    if any(re.search("[\0-\x08\x0e-\x19]", name) for name in header.cells):
         raise SourceError(f"{file.label} is not a text file; expected CSV, Parquet or a workbook")
     return Layout(
         separator,

@@ -50,7 +50,14 @@ def save(path, content):
 
 
 DRAFTED = {
-    **{name: FORMS[name] for name in FORMS if name not in ("untidy values", "crlf", "cr", "other markers")},
+    **{
+        name: FORMS[name]
+        for name in (
+            *("pipes", "sep line", "decimal commas", "thousands commas", "utf-16", "windows-1252", "NA"),
+            *("padded title", "two header rows", "totals and notes", "month names", "dotted dates"),
+            *("yes and no", "xlsx with a title, off the corner"),
+        )
+    },
     "day first": text(joined=DAY_FIRST),
     "month first": text(joined=MONTH_FIRST),
     "short years": text(joined=["1/2/24", "12/25/23", None, "3/4/22"]),
@@ -66,7 +73,7 @@ def test_the_draft_reads_each_form_as_the_clean_file(gateway, tmp_path, form):
     assert "Zoë €" in outcome.out
     rows, warnings = loaded(tmp_path, "t")
     assert rows == ROWS
-    assert bool(warnings) == (form in ("empty rows", "repeated header", "NA"))
+    assert bool(warnings) == (form == "NA")
 
 
 def test_the_way_to_read_the_file_is_pinned(gateway, tmp_path):
@@ -115,9 +122,10 @@ def test_what_the_rows_show_is_only_suggested(gateway, tmp_path):
         (CLEAN.partition("\n")[2], ["--one-row-per-unit"], 2, "expected column names"),
         ("id,day\n1,01/02/2024\n", ["--unit", "id"], 2, "--read dates=day-first or --read dates=month-first"),
         ('id,n\n1,"1,200"\n2,3.5e1x\n' + "3,4\n" * 20, ["--unit", "id"], 2, "--read decimal=."),
+        ("Staff, March\n\nname,city\nAl,Rome\nBo,Bern\n", ["--unit", "name"], 2, "on line 1 or on line 3"),
         ("", ["--unit", "id"], 1, "is empty"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_failure_names_its_cause_and_leaves_no_file(gateway, tmp_path, content, options, status, message):
     save(tmp_path / "t.csv", content)

@@ -81,6 +81,30 @@ def test_the_environment_is_read_and_its_secrets_are_not_shown(tmp_path, monkeyp
     assert live.fingerprint("people") == policy.fingerprint("people")
 
 
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ('decimal = ","', "write read.decimal here"),
+        ('read.encoding = "rot13"', "read.encoding: expected an encoding"),
+        ('read.separator = "tab"', "read.separator: expected one character"),
+        ('holdout_of = "people"', "holdout_of: expected a public table"),
+        ('source_table = "a.b"', "only for a source that is a URL"),
+        ('pmw = { columns = ["a"], share = 2 }', "pmw.share: expected a share"),
+        ('columns.a.grain = "fortnight"', "grain: expected one of"),
+    ],
+)
+def test_mistakes_in_a_tables_options(tmp_path, keys, message):
+    path = write_policy(tmp_path, f'[tables.people]\nfile = "people.csv"\nunit = "id"\n{keys}')
+    with pytest.raises(UsageError, match=message):
+        load_policy(path)
+
+
+def test_the_way_to_read_a_file_is_part_of_its_fingerprint(tmp_path):
+    table = '[tables.people]\nfile = "people.csv"\nunit = "id"\n'
+    policies = [load_policy(write_policy(tmp_path, table + keys)) for keys in ("", 'read.decimal = ","')]
+    assert len({policy.fingerprint("people") for policy in policies}) == 2
+
+
 def test_tls_paths_are_relative_to_the_policy(tmp_path):
     server = load(tmp_path, PEOPLE + '[server]\ntls_cert = "a.pem"\ntls_key = "b.pem"').server
     assert (server.tls_cert, server.tls_key) == (tmp_path / "a.pem", tmp_path / "b.pem")

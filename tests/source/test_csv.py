@@ -33,12 +33,13 @@ ROWS = [(1, "Zoë"), (2, 'b, "c"'), (3, None)]
         "\n" + CLEAN.replace("\n", "\n\n"),
         CLEAN.replace("id,name", ' ID , "Name" '),
         CLEAN.replace("x\n", "x,\n"),
+        CLEAN.replace(",y\n", " ,y\n\n"),
         'id, name, hidden\n1, Zoë, x\n2, "b, ""c""", y\n3, , z\n',
         CLEAN.replace("\n", "\r\n").replace("hidden", '"two\nlines"'),  # DuckDB alone finds no row in it
         gzip.compress(CLEAN.encode()),
         gzip.compress(CLEAN.replace("\n", "\r", 2).encode()),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_forms_of_one_file(tmp_path, content):
     with opened(tmp_path, TABLE, t=content) as source:
@@ -81,6 +82,11 @@ def test_no_row_is_lost_whatever_its_text_and_line_ending(tmp_path, rows):
         content += line.getvalue()[:-2] + ending
     with opened(tmp_path, TABLE, t=content) as source:
         assert source.rows("t") == [(number, text.strip() or None) for number, (text, _) in enumerate(rows)]
+
+
+def test_spaces_go_after_a_closing_quote_but_stay_inside_a_cell(tmp_path):
+    with opened(tmp_path, TABLE, t='id,name\n"1" ,"a,"" ,b" \n\n2,"c\n"" ,d"  \n') as source:
+        assert source.rows("t") == [(1, 'a," ,b'), (2, 'c\n" ,d')]
 
 
 def test_a_late_stray_cell_changes_no_type(tmp_path):

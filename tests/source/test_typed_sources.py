@@ -177,3 +177,19 @@ def test_parquet_files_must_agree_on_the_visible_columns(tmp_path):
         opened(tmp_path, table + "columns.x = {}"),
     ):
         pass
+
+
+def test_grain_and_pmw_reach_the_schema_if_the_types_allow(tmp_path):
+    database(tmp_path, "CREATE TABLE t (n INTEGER, d DATE)")
+    columns = 'n = { min = 0, max = 9 }\nd.grain = "week"\n[tables.t.pmw]\ncolumns = ["n"]'
+    with opened(tmp_path, SINGLE_ROWS + columns, top=SOURCE) as source:
+        table = source.schema["t"]
+        assert (table.column("d").grain, table.pmw.columns, table.pmw.share) == ("week", ("n",), 0.5)
+    for old, new, message in (
+        ('["n"]', '["d"]', "needs values"),
+        ("week", "hour", "or longer for a date"),
+        ("max = 9", "max = 9, missing = []", "only for CSV files"),
+    ):
+        wrong = SINGLE_ROWS + columns.replace(old, new)
+        with pytest.raises(UsageError, match=message), opened(tmp_path, wrong, top=SOURCE):
+            pass
