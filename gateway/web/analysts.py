@@ -67,7 +67,8 @@ async def explain(question: models.Question, request: Request, analyst: Analyst,
     def work(session: Session) -> Response:
         result = asking.explain(session, question)
         budget = budget_json(_standing(context, analyst))
-        return json_response(quote_of(result, float(session.settings.confidence)) | {"budget": budget})
+        quote = quote_of(result, float(session.settings.confidence), 1 - budget["share_spent"])
+        return json_response(quote | {"budget": budget})
 
     return await _in_session(request, context, analyst, work)
 

@@ -68,7 +68,7 @@ class ExpectedMargin(BaseModel):
 
 class Quote(BaseModel):
     share: float = Field(description="Of the analyst's budget; 0 if it is free.")
-    epsilon: float = Field(description="Of this query on its own.")
+    epsilon: float | None = Field(description="Of this query on its own; null if it pays for later ones too.")
     affordable: bool = Field(description="By the analyst's own budget. The overall cap may still deny it.")
     stored: bool = Field(description="Stored answers serve it.")
     margins: list[ExpectedMargin]

@@ -11,7 +11,7 @@ export const scale = (low, high, from, to) => (value) => from + ((value - low) /
 /** Round numbers from at most `low` to at least `high`. */
 export function ticks(low, high, count) {
   if (!(high - low > 1e-12 * Math.abs(high))) high = low + (Math.abs(low) || 1);
-  const rough = (high - low) / Math.max(2, count);
+  const rough = (high - low) / Math.max(3, count);
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.999);
   const first = Math.floor(low / step);

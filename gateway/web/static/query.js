@@ -151,7 +151,7 @@ function quotePanel({ share, epsilon, affordable, margins, confidence, notes, pl
   return el(
     "div",
     { class: "quote" },
-    el("dl", {}, item("Price", percent(share), ` of your budget (ε = ${figure(epsilon)})`), expected),
+    el("dl", {}, item("Price", percent(share), [" of your budget", epsilon !== null && ` (ε = ${figure(epsilon)})`]), expected),
     !affordable &&
       note(
         "bad",
