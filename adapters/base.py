@@ -30,7 +30,7 @@ class SourceChanged(EngineError):
 
 
 class Unsupported(EngineError):
-    """This engine cannot make an operation total. The message comes from the tree alone, so analysts get it."""
+    """The engine cannot make an operation total. The message depends on no row, so analysts get it."""
 
     def __init__(self, what: str, engine: str, hint: str | None = None) -> None:
         super().__init__(f"{what} is not supported on private data in {engine}")

@@ -128,6 +128,10 @@ def ask_all(config):
     print(int(peak.split()[1]) / 1024)
 
 
+def show(label, *cells):
+    print(f"{label:18}" + "".join(f"{cell:>12}" for cell in cells), flush=True)
+
+
 def measure(name, rows, folder):
     engine = {"postgres": Postgres, "spark": Spark}[name]()
     with closing(engine.server):
@@ -142,17 +146,13 @@ def measure(name, rows, folder):
             engine.fill(size)
             memory[size] = peak_memory(config)
         print(f"\n{name}, {rows:,} rows of {rows // ROWS_PER_PERSON:,} people; load {os.getloadavg()[0]:.1f}")
-        print(
-            f"{'':18}{'plain s':>9}{'private s':>11}{'ratio':>7}{'plain CPU':>11}{'private CPU':>13}{'ratio':>7}"
-        )
+        show("", "plain s", "private s", "ratio", "plain CPU", "private CPU", "ratio")
         with serving(config) as gateway:
             for label, (sql, plain) in CASES.items():
                 bare = (plain or sql).replace("facts", "visits")
                 clock, cpu = best(engine, lambda bare=bare: engine.run(bare))
                 ours, our_cpu = best(engine, lambda sql=sql: gateway.analyst().ask(sql))
-                print(
-                    f"{label:18}{clock:9.2f}{ours:11.2f}{ours / clock:7.1f}{cpu:11.2f}{our_cpu:13.2f}{our_cpu / cpu:7.1f}"
-                )
+                show(label, *(f"{it:.2f}" for it in (clock, ours, ours / clock, cpu, our_cpu, our_cpu / cpu)))
         print(
             "gateway's peak memory:",
             ", ".join(f"{mb:.0f} MB at {size:,} rows" for size, mb in memory.items()),

@@ -74,7 +74,7 @@ class _DuckDBRenderer(Renderer):
             names = ", ".join(map(name_of, columns))
             return Select(f"(VALUES ({'), ('.join(lines)})) AS {self.alias()}({names})")
         lists = (
-            f"CAST(unnest(from_json({_json(values)}, '[\"VARCHAR\"]')) AS {render_type(column.type)})"
+            f"TRY_CAST(unnest(from_json({_json(values)}, '[\"VARCHAR\"]')) AS {render_type(column.type)})"
             for column, values in zip(columns, zip(*rows, strict=True), strict=True)
         )
         return Select(f"range(1) AS {self.alias()}", self.items(columns, lists))

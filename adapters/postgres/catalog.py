@@ -21,8 +21,10 @@ _NATIVE = {
     **dict.fromkeys(("uuid", "citext", "enum"), types.TEXT),
 }  # fmt: skip
 _FIND = """
-SELECT format('%I.%I', n.nspname, c.relname) FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
-WHERE c.oid = coalesce(to_regclass(quote_ident({0})), CASE WHEN {0} ~ '^[^.]+[.][^.]+$|^[^ .]+$' THEN to_regclass({0}) END)
+SELECT format('%I.%I', n.nspname, c.relname)
+FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
+WHERE c.oid = coalesce(to_regclass(quote_ident({0})),
+                       CASE WHEN {0} ~ '^[^.]+[.][^.]+$|^[^ .]+$' THEN to_regclass({0}) END)
   AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
 """
 # A domain is followed to its base type. An index does not cover the tables that inherit from its own.
@@ -34,13 +36,15 @@ WITH RECURSIVE typed AS (
   SELECT attnum, typbasetype, typtypmod FROM typed JOIN pg_type ON oid = type AND typtype = 'd'
 )
 SELECT a.attname,
-  CASE WHEN t.typtype = 'e' THEN 'enum' WHEN t.typname = 'citext' THEN 'citext' ELSE format_type(type, sizes) END,
+  CASE WHEN t.typtype = 'e' THEN 'enum' WHEN t.typname = 'citext' THEN 'citext'
+    ELSE format_type(type, sizes) END,
   EXISTS (
     SELECT FROM pg_index AS i WHERE i.indrelid = a.attrelid AND i.indisunique AND i.indisvalid
       AND i.indnkeyatts = 1 AND i.indkey[0] = a.attnum AND i.indpred IS NULL
       AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhparent = a.attrelid AND c.relkind <> 'p')
   ),
-  t.typname = 'citext' OR EXISTS (SELECT FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic)
+  t.typname = 'citext'
+    OR EXISTS (SELECT FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic)
 FROM typed JOIN pg_type AS t ON t.oid = type AND t.typtype <> 'd'
 JOIN pg_attribute AS a ON a.attrelid = {0}::regclass AND a.attnum = typed.attnum
 JOIN pg_class AS c ON c.oid = a.attrelid

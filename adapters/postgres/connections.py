@@ -89,7 +89,8 @@ class Connection:
 
     def _exchange(self, sql: str, control: Control) -> pq.abc.PGresult:
         """Waiting happens here and not in the driver, so that the deadline holds if the server hangs."""
-        server, results = self._database.pgconn, []
+        server = self._database.pgconn
+        results: list[pq.abc.PGresult] = []
         server.send_query(sql.encode())
         with selectors.DefaultSelector() as selector:
             socket = server.socket

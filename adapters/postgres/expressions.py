@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 
 from adapters.postgres.text import plain, quoted
-from adapters.postgres.times import LONGEST, Times, gross_days
+from adapters.postgres.times import Times
 from adapters.sql import notation
-from adapters.sql.scalars import Rule, reach, sized
+from adapters.sql.scalars import Rule, reach, size_of
 from adapters.sql.sizes import ANY, Size
-from adapters.tree import Call, Subquery
-from adapters.types import BIGINT, BOOLEAN, DATE, NUMERIC, WIDE_INTEGER, Interval, Kind, Type, Value
+from adapters.tree import Call
+from adapters.types import BIGINT, BOOLEAN, DATE, WIDE_INTEGER, Interval, Kind, Type, Value
 
 _INTEGERS = {5: "smallint", 10: "integer", 19: "bigint", 38: "numeric"}
 _NAMES = {Kind.UNKNOWN: "text", Kind.NUMERIC: "numeric", Kind.TIMESTAMP: "timestamp"}
@@ -21,12 +21,8 @@ _NAMES = {Kind.UNKNOWN: "text", Kind.NUMERIC: "numeric", Kind.TIMESTAMP: "timest
 class PostgresScalars(Times):
     engine = "PostgreSQL"
 
-    def __init__(self, subquery: Callable[[Subquery], str]) -> None:
-        self.trials = {}
-        super().__init__(subquery)
-
     def rules(self) -> dict[str, Rule]:
-        return super().rules() | {"cast": self._cast, "parse_time": self._parse_time}
+        return super().rules() | {"cast": self._cast}
 
     def type_name(self, type: Type) -> str:
         if type.is_float:
@@ -36,8 +32,6 @@ class PostgresScalars(Times):
         return _NAMES.get(type.kind, type.kind.value)
 
     def literal(self, value: Value, type: Type) -> str:
-        if isinstance(value, Interval) and gross_days(value) > LONGEST:
-            raise self.refuse("an interval of more than 130,000 years")
         name = self.type_name(type)
         if type == WIDE_INTEGER and isinstance(value, int) and abs(value) < 2**62:
             name = "bigint"
@@ -56,9 +50,6 @@ class PostgresScalars(Times):
         items = ", ".join(f"{value} AS {name}" for name, value in variables.items())
         return f"(SELECT {body(*variables)} FROM (SELECT {items} OFFSET 0) AS named)"
 
-    def _parse_time(self, *_: object) -> str:
-        raise self.refuse("reading a time by a format (to_date, to_timestamp)", "Cast ISO text: t::date.")
-
     def _cast(self, call: Call, operand: str) -> str:
         source, target = call.args[0].type, call.type
         if source.kind is Kind.TEXT:
@@ -69,15 +60,20 @@ class PostgresScalars(Times):
             return f"({operand} <> 0)"
         if source == BOOLEAN:
             return self.typed(f"{operand}::integer", target)
+        if target.is_float and source.scale is not None and size_of(operand).most * 10**source.scale < 2**53:
+            steps = 10**source.scale  # the plain cast has the same result, but goes through text
+            return (
+                f"(({operand} * {steps})::bigint::float8 / {steps})"
+                if source.scale
+                else f"{operand}::bigint::float8"
+            )
         if target.is_float or not target.is_number:
             return self.typed(operand, target)
         if source.kind is Kind.INTEGER and source != target == WIDE_INTEGER:
             return self.typed(operand, BIGINT)
         if not source.is_float:
             return self.from_exact(operand, reach(call, operand), source.scale or 0, target)
-        if source == NUMERIC and target.kind is Kind.INTEGER:
-            operand = sized(self.half_away(self.nudged(operand)), reach(call, operand))
-        return self.from_float(operand, target)
+        return self.float_cast(call, operand)
 
     def from_exact(self, operand: str, size: Size, scale: int | None, target: Type) -> str:
         if scale is None or scale > (target.scale or 0):
@@ -90,7 +86,8 @@ class PostgresScalars(Times):
             return self.from_exact(self.only(value, "abs({0}) < 1e39"), ANY, None, target)
         return self.let(
             lambda x: (
-                f"CASE WHEN abs({x}) < 2.5e-324 THEN 0 WHEN abs({x}) <= 1.7976931348623158e308 OR {x} = 'NaN' "
+                f"CASE WHEN abs({x}) < 2.5e-324 THEN 0 "
+                f"WHEN abs({x}) <= 1.7976931348623158e308 OR {x} = 'NaN' "
                 f"THEN {x}::float8 ELSE sign({x})::float8 * {self.double(math.inf)} END"
             ),
             value,

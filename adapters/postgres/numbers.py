@@ -44,6 +44,11 @@ class Numbers(Floats):
             value = f"nullif({value}, {self.double(math.nan)})"
         names = {"smallint": "int2", "integer": "int4", "bigint": "int8", "float8": "float8"}
         prefix = names.get(self.type_name(type), "numeric_")
+        if (
+            type == WIDE_INTEGER
+            and self._workspace(*map(size_of, filter(None, (value, low, high)))) == "bigint"
+        ):
+            value, prefix = f"{value}::bigint", "int8"
         for name, edge in (("smaller", high), ("larger", low)):
             value = f"{prefix}{name}({edge}, {value})" if edge else value
         return value
@@ -62,16 +67,8 @@ class Numbers(Floats):
         limit = f"1e{(type.precision or 0) - (type.scale or 0)}"
         return f"{{0}} > -{limit} AND {{0}} < {limit}"
 
-    def from_float(self, operand: str, type: Type) -> str:
-        size = Size(Fraction(0), size_of(operand).most + 1)
-        if type.kind is Kind.INTEGER and type != WIDE_INTEGER:
-            limit = integer_limit(type)
-            test = f"round({{0}}) >= {self.double(-limit)} AND round({{0}}) < {self.double(limit)}"
-            return self.typed(operand if sizes.fits(size, type) else self.only(operand, test), type)
-        scale = type.scale or 0
-        steps = self.half_away(self.float_product(operand, self.double(10**scale)))
-        exact = self.let(self._whole_numeric, self.only(steps, f"abs({{0}}) < {self.double(2.0**127)}"))
-        return self.fitted(f"({exact} * 1e-{scale})", size, type)
+    def from_steps(self, steps: str, size: Size, type: Type) -> str:
+        return self.fitted(f"({self.let(self._whole_numeric, steps)} * 1e-{type.scale or 0})", size, type)
 
     def _whole_numeric(self, x: str) -> str:
         """A cast would keep only 15 digits."""

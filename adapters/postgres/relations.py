@@ -10,11 +10,11 @@ from datetime import date, datetime
 from adapters import build
 from adapters.live import Field, LiveTable
 from adapters.postgres.expressions import PostgresScalars
+from adapters.postgres.sums import total
 from adapters.postgres.text import plain
-from adapters.sql.live import LiveRenderer, fold_size
+from adapters.sql.joins import as_case
+from adapters.sql.live import LiveRenderer
 from adapters.sql.relations import N, Select, name_of
-from adapters.sql.scalars import sized
-from adapters.sql.sizes import fits, of_type
 from adapters.sql.subqueries import joined
 from adapters.tree import Aggregate, Call, Column, Expr, Fold, Join, Literal, Project, Relation, Rows, Series
 from adapters.types import BOOLEAN, NUMERIC, TEXT, Interval, Kind, Type, Value
@@ -36,6 +36,7 @@ def quote(name: str) -> str:
 
 class PostgresRenderer(LiveRenderer):
     scalars: PostgresScalars
+    most_rows = 2**40  # which would take days
 
     def __init__(self, tree: Relation, tables: Mapping[str, LiveTable]) -> None:
         self.scalars = PostgresScalars(self.subquery)
@@ -65,10 +66,7 @@ class PostgresRenderer(LiveRenderer):
             value = scalars.in_range(value, native)
         elif native.kind is Kind.NUMERIC:
             value = f"nullif({value}, 'NaN')"
-        if native == field.type:
-            return value
-        cast = Call(field.type, "cast", (build.new_column(native),))
-        return scalars.call(cast, [sized(value, of_type(native))])
+        return self.cast_field(value, native, field.type)
 
     def row_number(self) -> str:
         return "row_number() OVER ()"
@@ -92,13 +90,16 @@ class PostgresRenderer(LiveRenderer):
         if select.items is None and not select.tail:
             return select
         names = list(map(name_of, node.columns))
-        if not select.tail and any(self._lengths.get(name, 0) > _MOST_INLINED for name in names):
+        per_group = isinstance(node, Project) and isinstance(node.input, Aggregate)  # and not per joined row
+        if not select.tail and (per_group or any(self._lengths.get(it, 0) > _MOST_INLINED for it in names)):
             select.tail = " OFFSET 0"
         if select.tail:
             self._lengths |= dict.fromkeys(names, 0)
         return Select(f"({select.text(node.columns)}) AS {self.alias()}")
 
     def join(self, node: Join) -> Select:
+        if found := as_case(node):
+            return self.select(found)
         terms = (_hashable(term, node.right) for term in build.conjuncts(node.condition))
         return super().join(replace(node, condition=build.all_of(terms)))
 
@@ -125,23 +126,17 @@ class PostgresRenderer(LiveRenderer):
         return Select(f"generate_series({ends}) AS {self.alias()}({name_of(node.output)})")
 
     def fold_call(self, fold: Fold, args: list[str], clauses: str, output: Column) -> str:
-        name, size = fold.function, fold_size(fold, args)
+        name = fold.function
         if name.startswith("percentile_"):
             if " OVER (" in clauses:
                 raise self.scalars.refuse(f"{name} as a window function", "Use a grouped subquery.")
             return f"{name}({args[1]}) WITHIN GROUP (ORDER BY {args[0]}){clauses}"
-        if name == "sum" and output.type.is_float:
-            return self.scalars.from_numeric(f"sum({args[0]}::numeric){clauses}", output.type)
-        if name == "sum" and fold.args[0].type.kind is Kind.INTEGER and fold.args[0].type.precision != 38:
-            args = [f"{args[0]}::bigint"]  # whose sum is a numeric
+        if name == "sum":
+            return total(self.scalars, fold, args[0], clauses, self.fold_size(fold, args), output.type)
         if name in ("min", "max") and output.type == BOOLEAN:
             name = "bool_and" if name == "min" else "bool_or"
         call = f"{name}({'DISTINCT ' * fold.distinct}{', '.join(args) or '*' * (name == 'count')}){clauses}"
-        if name != "sum":
-            return self.scalars.typed(call, output.type) if name == "ntile" else call
-        if not fits(size, output.type):  # an aggregate cannot be named in a subquery, as `let` might do
-            call = f"CASE WHEN {self.scalars.holds(output.type).replace('{0}', call)} THEN {call} END"
-        return self.scalars.typed(call, output.type)
+        return self.scalars.typed(call, output.type) if name == "ntile" else call
 
 
 def _for_fetch(name: str, type: Type) -> str:

@@ -29,11 +29,9 @@ def capped(text: str, size: str) -> str:
 
 
 class Text(Scalars):
-    trials: dict[str, None]  # expressions without columns that must be seen to run before the charge
-
     def rules(self) -> dict[str, Rule]:
         return super().rules() | {
-            **{name: function(name) for name in (*_PLAIN, "md5", "btrim", "ltrim", "rtrim")},
+            **{name: function(name) for name in (*_PLAIN, "btrim", "ltrim", "rtrim")},
             "concat": lambda _, *texts: self.let(self._concat, *texts),
             "concat_ws": lambda _, *texts: self.let(self._concat_ws, *texts),
             "substring": self._substring,
@@ -45,6 +43,7 @@ class Text(Scalars):
             **dict.fromkeys(("lpad", "rpad"), self._pad),
             "split_part": lambda _, s, by, n: f"split_part({s}, {by}, nullif({_near(n)}, 0))",
             "chr": self._chr,
+            "md5": self._md5,
             **dict.fromkeys(("like", "ilike"), self._like),
             "similar": lambda call, s, *_: self.matches(
                 s, patterns.similar_regex(constant(call, 1), constant(call, 2)).text
@@ -118,6 +117,10 @@ class Text(Scalars):
     def _chr(self, _: Call, code: str) -> str:
         valid = self.only(code, "{0} BETWEEN 1 AND 1114111 AND {0} NOT BETWEEN 55296 AND 57343")
         return plain(f"chr({valid}::integer)")
+
+    def _md5(self, _: Call, text: str) -> str:
+        self.trials["md5('')"] = None  # a server in FIPS mode has none
+        return f"md5({text})"
 
     def _like(self, call: Call, text: str, *_: str) -> str:
         pattern = "".join(

@@ -6,18 +6,12 @@ from adapters.notation import formats, units, zones
 from adapters.postgres.numbers import Numbers
 from adapters.postgres.text import Text, plain, quoted
 from adapters.sql.scalars import Rule, constant
-from adapters.sql.sizes import ANY
+from adapters.sql.sizes import ANY, LONGEST, gross_days
 from adapters.tree import Call, Literal
 from adapters.types import DATE, TIMESTAMP, Interval, Kind, Type
 
-LONGEST = 50_000_000  # with a month as 31 days, and the parts' signs ignored
 _SHORT = 1_400_000  # days that can be added to any time as it is
 _CYCLES = "interval '140000 years'"  # whole cycles of the calendar, and more than LONGEST
-_DAY = 86_400_000_000
-
-
-def gross_days(span: Interval) -> float:
-    return abs(span.months) * 31 + abs(span.days) + abs(span.microseconds) / _DAY
 
 
 def _gross_days(span: str) -> str:
@@ -42,8 +36,10 @@ class Times(Numbers, Text):
 
     def time_rules(self) -> dict[str, Rule]:
         return {
-            **dict.fromkeys(("add", "sub"), self._sum),
-            **dict.fromkeys(("mul", "div"), self._stretched),
+            "add": self._sum,
+            "sub": self._sum,
+            "mul": self._stretched,
+            "div": self._stretched,
             "neg": lambda _, span: f"(- {span})",
         }
 
@@ -62,8 +58,8 @@ class Times(Numbers, Text):
             return f"(date '0001-01-01' + {self.only(total, '{0} BETWEEN 0 AND 3652058')})"
         if call.type.kind is Kind.INTERVAL:
             return self.only(f"({left} {symbol} {right})", f"{_gross_days('{0}')} <= {LONGEST}")
-        if isinstance(second, Literal) and isinstance(second.value, Interval):
-            if gross_days(second.value) <= _SHORT:
+        match second:
+            case Literal(value=Interval() as span) if gross_days(span) <= _SHORT:
                 return self.in_range(f"({left} {symbol} {right})")
         late = f"({left} + {_CYCLES} {symbol} {right})"  # PostgreSQL's calendar starts in 4713 BC
         test = "{0} >= timestamp '140001-01-01' AND {0} < timestamp '150000-01-01'"
@@ -133,8 +129,7 @@ class Times(Numbers, Text):
         tame = self.only(seconds, "abs({0}) < 1e13")
         days = (372, 31, 7, 1, 1 / 24, 1 / 1440)
         gross = " + ".join(f"abs({part}::float8) * {n}" for part, n in zip(wholes, days, strict=True))
-        years, months, weeks, days_, hours = map(_small, wholes[:5])
-        span = f"make_interval({years}, {months}, {weeks}, {days_}, {hours}, 0, {wholes[5]}::float8 * 60 + {tame})"
+        span = f"make_interval({', '.join(map(_small, wholes[:5]))}, 0, {wholes[5]}::float8 * 60 + {tame})"
         return f"CASE WHEN {gross} + (abs({tame}) + 1) / 86400 <= {LONGEST} THEN {span} END"
 
     def _from_epoch(self, _: Call, seconds: str) -> str:

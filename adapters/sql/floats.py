@@ -7,11 +7,12 @@ from abc import abstractmethod
 from decimal import Decimal
 from fractions import Fraction
 
+from adapters.limits import integer_limit
 from adapters.sql import sizes
-from adapters.sql.scalars import Rule, Scalars, function, size_of, sized
+from adapters.sql.scalars import Rule, Scalars, function, reach, size_of, sized
 from adapters.sql.sizes import Size
 from adapters.tree import Call, Expr, Literal
-from adapters.types import DOUBLE, INTEGER, NUMERIC, Type
+from adapters.types import DOUBLE, INTEGER, NUMERIC, WIDE_INTEGER, Kind, Type
 
 _NUDGE = 1 + 2**-51  # lifts a decimal tie that its nearest double falls just short of
 _MAX_EXACT_SCALE = 12
@@ -36,8 +37,23 @@ class Floats(Scalars):
         """`floor`, `ceil`, `trunc`, or `rint`, which rounds halves to even."""
 
     @abstractmethod
+    def from_steps(self, steps: str, size: Size, type: Type) -> str:
+        """A value of an exact type, or NULL, from a double that counts its last digit's steps."""
+
     def from_float(self, operand: str, type: Type) -> str:
         """The nearest value of an exact type, or NULL."""
+        size = Size(Fraction(0), size_of(operand).most + 1)
+        if type.kind is Kind.INTEGER and type != WIDE_INTEGER:
+            whole, limit = self.float_whole("rint", operand), integer_limit(type)
+            test = f"{{0}} >= {self.double(-limit)} AND {{0}} < {self.double(limit)}"
+            return self.typed(whole if sizes.fits(size, type) else self.only(whole, test), type)
+        steps = self.half_away(self.float_product(operand, self.double(10 ** (type.scale or 0))))
+        return self.from_steps(self.only(steps, f"abs({{0}}) < {self.double(1e38)}"), size, type)
+
+    def float_cast(self, call: Call, operand: str) -> str:
+        if call.args[0].type == NUMERIC and call.type.kind is Kind.INTEGER:
+            operand = sized(self.half_away(self.nudged(operand)), reach(call, operand))
+        return self.from_float(operand, call.type)
 
     def double(self, value: float) -> str:
         return self.render(Literal(DOUBLE, float(value)))

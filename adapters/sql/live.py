@@ -5,13 +5,14 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping
 from fractions import Fraction
+from typing import cast
 
 from adapters import build
 from adapters.live import Field, LiveTable
 from adapters.sql import sizes
 from adapters.sql.relations import COMPARISONS, Renderer, Select, name_of
 from adapters.sql.scalars import Scalars, Sql, size_of, sized
-from adapters.sql.sizes import MOST_ROWS, Size
+from adapters.sql.sizes import Size
 from adapters.sql.subqueries import as_semi_join, has_subquery
 from adapters.tree import (
     ROW_ID,
@@ -32,7 +33,7 @@ from adapters.tree import (
     Shared,
     Subquery,
 )
-from adapters.types import Interval, Kind
+from adapters.types import Interval, Kind, Type
 from adapters.walk import children
 
 _MOST_OFFSET = 2**31 - 1
@@ -45,6 +46,7 @@ _OFFSETS = {"ntile": (0, 1), "nth_value": (1, 1), "lag": (1, -_MOST_OFFSET), "le
 
 class LiveRenderer(Renderer):
     scalars: Scalars
+    most_rows: int  # more than the engine can pass through one aggregate
 
     def __init__(self, tree: Relation, tables: Mapping[str, LiveTable]) -> None:
         super().__init__()
@@ -57,7 +59,7 @@ class LiveRenderer(Renderer):
         if len(set(numbered)) < len(numbered):
             raise self.scalars.refuse(
                 "reading a table with one row per unit twice in one query",
-                "Nothing ties a row of one reading to a row of the other. Ask the owner to name a unit column.",
+                "Nothing ties the rows of two readings together. Ask the owner to name a unit column.",
             )
 
     @abstractmethod
@@ -120,7 +122,8 @@ class LiveRenderer(Renderer):
         source: Relation = node
         terms: list[Expr] = []
         while isinstance(source, Filter):
-            source, terms = source.input, [*build.conjuncts(source.condition), *terms]
+            terms[:0] = build.conjuncts(source.condition)
+            source = source.input
         if isinstance(source, Scan) and not any(map(has_subquery, terms)):
             scan = self.scan(source, tuple(terms))
             where = [self.expr(term) for term in terms]
@@ -164,8 +167,16 @@ class LiveRenderer(Renderer):
         if name.startswith("percentile_"):
             self._constant(fold, 1, 0, 1)
         where = "" if fold.where is None else f" FILTER (WHERE {self.expr(fold.where)})"
-        size = sizes.within(fold_size(fold, args), output.type)
+        size = sizes.within(self.fold_size(fold, args), output.type)
         return sized(self.fold_call(fold, args, where + window, output), size)
+
+    def fold_size(self, fold: Fold, args: list[str]) -> Size:
+        """The size of the mathematical result, which may be beyond its column's type."""
+        if fold.function in _COUNTING:
+            return Size(Fraction(1), Fraction(self.most_rows))
+        if fold.function == "sum":
+            return sizes.product(size_of(args[0]), Size(Fraction(1), Fraction(self.most_rows)))
+        return sizes.hull(map(size_of, args[::2])) if fold.function in _PICKING else sizes.ANY
 
     def _constant(self, fold: Fold, place: int, least: int, most: int) -> float:
         """An engine checks these arguments only once a row reaches them."""
@@ -174,6 +185,12 @@ class LiveRenderer(Renderer):
             return arg.value
         raise self.scalars.refuse(f"{fold.function} without a constant from {least:,} to {most:,}")
 
+    def cast_field(self, value: str, native: Type, type: Type) -> str:
+        if native == type:
+            return value
+        conversion = Call(type, "cast", (build.new_column(native),))
+        return self.scalars.call(conversion, [sized(value, sizes.of_type(native))])
+
     def define_rows(self, node: Rows) -> str:
         """Check the rows' types and note their sizes; give the list of their columns' names."""
         for place, column in enumerate(node.outputs):
@@ -181,7 +198,7 @@ class LiveRenderer(Renderer):
                 raise self.scalars.refuse(f"a list of values of type {column.type}")
             size = sizes.of_type(column.type)
             if column.type.kind is Kind.INTEGER:
-                most = max((abs(row[place] or 0) for row in node.data.rows), default=0)  # type: ignore[arg-type]
+                most = max((abs(cast(int, row[place] or 0)) for row in node.data.rows), default=0)
                 size = Size(Fraction(1), Fraction(most))
             self.scalars.define(column, size)
         return ", ".join(map(name_of, node.outputs))
@@ -197,15 +214,6 @@ class LiveRenderer(Renderer):
             raise self.scalars.refuse("generate_series with a computed, zero, backward or huge step")
         self.scalars.define(node.output, sizes.of_type(node.output.type))
         return [self.expr(part) for part in parts]
-
-
-def fold_size(fold: Fold, args: list[str]) -> Size:
-    """The size of the mathematical result, which may be beyond its column's type."""
-    if fold.function in _COUNTING:
-        return Size(Fraction(1), Fraction(MOST_ROWS))
-    if fold.function == "sum":
-        return sizes.product(size_of(args[0]), Size(Fraction(1), Fraction(MOST_ROWS)))
-    return sizes.hull(map(size_of, args[::2])) if fold.function in _PICKING else sizes.ANY
 
 
 def _survey(tree: Relation) -> tuple[set[Column], list[Scan]]:

@@ -16,7 +16,7 @@ from adapters.sql import sizes
 from adapters.sql.relations import COMPARISONS, name_of
 from adapters.sql.sizes import ANY, Size
 from adapters.tree import Call, Case, Column, Expr, Literal, Subquery
-from adapters.types import Kind, Type, Value
+from adapters.types import Interval, Kind, Type, Value
 
 Rule: TypeAlias = Callable[..., str]
 
@@ -68,6 +68,7 @@ class Scalars(ABC):
         self._subquery = subquery
         self._columns: dict[int, Size] = {}
         self._rules = self.rules()
+        self.trials: dict[str, None] = {}  # constant expressions that must be seen to run before the charge
 
     @abstractmethod
     def type_name(self, type: Type) -> str: ...
@@ -87,6 +88,7 @@ class Scalars(ABC):
         return {
             **{op: infix(symbol) for op, symbol in symbols.items()},
             **{name: function(name) for name in ("coalesce", "least", "greatest", "nullif")},
+            "parse_time": self.parse_time,
             "not": lambda _, operand: f"(NOT {operand})",
             "is_null": lambda _, operand: f"({operand} IS NULL)",
             "in": lambda _, operand, *items: f"({operand} IN ({', '.join(items)}))" if items else "false",
@@ -110,13 +112,15 @@ class Scalars(ABC):
         match expr:
             case Column():
                 return sized(name_of(expr), self._columns.get(expr.id) or sizes.of_type(expr.type))
+            case Literal(value=Interval() as span) if sizes.gross_days(span) > sizes.LONGEST:
+                raise self.refuse("an interval of more than 130,000 years")
             case Literal():
                 return sized(self.literal(expr.value, expr.type), sizes.of_literal(expr))
             case Call():
                 operands = [self.render(arg) for arg in expr.args]
                 text, size = self.call(expr, operands), reach(expr, *operands)
             case Case():
-                text, size = self._case(expr)
+                return sized(*self._case(expr))
             case Subquery():
                 text, size = f"({self._subquery(expr)})", ANY
             case _:
@@ -133,7 +137,9 @@ class Scalars(ABC):
     def _case(self, case: Case) -> tuple[str, Size]:
         if clamp := sizes.as_clamp(case):
             value = self.render(clamp.value)
-            low, high = (edge and self.render(edge) for edge in (clamp.low, clamp.high))
+            if sizes.is_idle(clamp, value.size):
+                return value, value.size
+            low, high = (self.render(edge) if edge else None for edge in (clamp.low, clamp.high))
             return self.clamp(value, low, high, case.type), sizes.of_clamp(clamp, value.size)
         arms = [(self.render(condition), self.render(result)) for condition, result in case.arms]
         otherwise = self.render(case.otherwise)
@@ -162,6 +168,9 @@ class Scalars(ABC):
     def only(self, operand: str, test: str) -> str:
         """The operand if it passes the test, in which `{0}` stands for it, and otherwise NULL."""
         return self.let(lambda x: f"CASE WHEN {test.replace('{0}', x)} THEN {x} END", operand)
+
+    def parse_time(self, *_: object) -> str:
+        raise self.refuse("reading a time by a format (to_date, to_timestamp)", "Cast ISO text: t::date.")
 
     def typed(self, sql: str, type: Type) -> str:
         """A cast that the caller knows cannot fail."""

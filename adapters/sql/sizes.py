@@ -14,11 +14,12 @@ from fractions import Fraction
 
 from adapters.limits import integer_limit
 from adapters.tree import Call, Case, Expr, Literal
-from adapters.types import Kind, Type
+from adapters.types import Interval, Kind, Type
 
 Number = Fraction | float  # a float only for infinity
 
-MOST_ROWS = 2**48  # no engine counts this many within a statement's time
+LONGEST = 50_000_000  # of an interval, in `gross_days`. A longer one is NULL, so that no time overflows
+DAY = 86_400_000_000  # microseconds
 _HUGE, _TINY = Fraction(10) ** 300, Fraction(10) ** -300
 _SLACK = 1 + Fraction(1, 2**40)  # for the rounding of doubles
 
@@ -41,6 +42,10 @@ class Size:
 
 
 ANY = Size()
+
+
+def gross_days(span: Interval) -> float:
+    return abs(span.months) * 31 + abs(span.days) + abs(span.microseconds) / DAY
 
 
 def of_type(type: Type) -> Size:
@@ -148,6 +153,11 @@ def as_clamp(case: Case) -> Clamp | None:
     if len(edges) == 2 and edges["lt"].value > edges["gt"].value:  # type: ignore[operator]
         return None
     return Clamp(value, edges.get("lt"), edges.get("gt"))
+
+
+def is_idle(clamp: Clamp, value: Size) -> bool:
+    low, high = (None if edge is None else Fraction(edge.value) for edge in (clamp.low, clamp.high))  # type: ignore[arg-type]
+    return value.finite and (low is None or low <= -value.most) and (high is None or high >= value.most)
 
 
 def of_clamp(clamp: Clamp, value: Size) -> Size:

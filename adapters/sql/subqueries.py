@@ -104,7 +104,7 @@ def _by_join(source: Relation, node: Subquery) -> tuple[Relation, Expr] | None:
     count = build.new_column(BIGINT)
     if node.operand is None:
         found = _grouped(source, node.relation, ((count, Fold("count")),))
-        return found and (found, build.present(count))
+        return (found, build.present(count)) if found else None
     if node.comparison != "eq" or has_subquery(node.relation):  # it would be written twice
         return None
     (value,), known, equal = node.relation.columns, build.new_column(BIGINT), build.new_column(BIGINT)
@@ -113,7 +113,7 @@ def _by_join(source: Relation, node: Subquery) -> tuple[Relation, Expr] | None:
     found = counted and _grouped(counted, matching, ((equal, Fold("count")),))
     unknown = build.any_of([build.holds("is_null", node.operand), build.holds("lt", known, count)])
     arms = (build.present(equal), TRUE), (build.all_of([build.present(count), unknown]), build.null(BOOLEAN))
-    return found and (found, Case(BOOLEAN, arms, FALSE))
+    return (found, Case(BOOLEAN, arms, FALSE)) if found else None
 
 
 def _scalar_by_join(source: Relation, relation: Relation) -> tuple[Relation, Expr] | None:

@@ -1,22 +1,20 @@
 """PostgreSQL as a live source: its types, its changes, and its failures."""
 
 import sys
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 import psycopg
 import pytest
 
 from adapters.base import Control
-from gateway.caller import Caller, utc_now
-from gateway.errors import Cancelled, GatewayError, Refused, UsageError
+from gateway.caller import utc_now
+from gateway.errors import Cancelled, Denied, GatewayError, Refused, UsageError
 from gateway.live import open_live
 from gateway.policy import load_policy
 from gateway.release.steps import Release
-from tests.support.gateway import HUGE, serving
+from tests.engines.waiting import ask, meanwhile, wait_until
+from tests.support.gateway import HUGE, Analyst, serving
 from tests.support.postgres import Postgres
 
 SHOP = """
@@ -69,28 +67,6 @@ def database(postgres, tmp_path):
     return Database(postgres, tmp_path)
 
 
-def ask(analyst, sql, **state):
-    caller = Caller(analyst.name, **state)
-    return analyst.service.execute(analyst.service.prepare(sql, caller), (), caller)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-@contextmanager
-def meanwhile(condition, action):
-    thread = threading.Thread(target=lambda: (wait_until(condition), action()))
-    thread.start()
-    try:
-        yield
-    finally:
-        thread.join()
-
-
 def test_padding_collations_and_odd_values_do_not_show_in_keys(database):
     database.run("""
         CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
@@ -108,7 +84,8 @@ def test_padding_collations_and_odd_values_do_not_show_in_keys(database):
     policy = f'[tables.odd]\none_row_per_unit = true\n{columns}columns.tags = {{ type = "text" }}\n'
     with serving(database.policy(policy)) as gateway:
         analyst = gateway.exact()
-        sql = 'SELECT code, town, mood, "Paid Sum"::text, free, seen, tags, count(*) FROM odd GROUP BY 1, 2, 3, 4, 5, 6, 7'
+        keys = 'code, town, mood, "Paid Sum"::text, free, seen, tags'
+        sql = f"SELECT {keys}, count(*) FROM odd GROUP BY {keys}"
         assert analyst.rows(sql) == [
             ("ab", "ash", "glad", "1.50", 1.5, datetime(2024, 1, 2, 1, 30), "[]", 200)
         ]
@@ -222,7 +199,8 @@ def test_many_statements_share_a_few_connections(database):
                 lambda n: analyst.value(f"SELECT count(*) FROM orders WHERE total + {n} < 16"), range(12)
             )
             assert list(counts) == [300] * 6 + [0] * 6
-        states = "SELECT state FROM pg_stat_activity WHERE application_name = 'gateway' AND datname = current_database()"
+        ours = "application_name = 'gateway' AND datname = current_database()"
+        states = f"SELECT state FROM pg_stat_activity WHERE {ours}"
         assert database.run(states) in ([("idle",)], [("idle",)] * 2)
 
 
@@ -283,3 +261,15 @@ def test_an_engine_can_come_from_an_entry_point(database, tmp_path, monkeypatch)
     monkeypatch.syspath_prepend(tmp_path)
     with serving(database.policy(ORDERS, url=database.url.replace("postgresql", "shop", 1))) as gateway:
         assert gateway.exact().value("SELECT count(*) FROM orders") == 300
+
+
+def test_gateways_on_one_ledger_share_budgets_and_answers(database, postgres):
+    config = database.policy(ORDERS, f'ledger = "{postgres.new_database()}"')
+    with serving(config) as first, serving(config) as second:
+        here = first.analyst(queries=2)
+        there, sql = Analyst(second.service, here.name), "SELECT sum(total) FROM orders"
+        answer, again = here.ask(sql), there.ask(sql)
+        assert again.replayed and again.rows == answer.rows
+        there.ask("SELECT count(*) FROM orders")
+        with pytest.raises(Denied):
+            here.ask("SELECT count(*) FROM orders WHERE total > 5")

@@ -12,7 +12,7 @@ from gateway.errors import Refused
 from gateway.policy import load_policy
 from gateway.release.steps import Release
 from gateway.source import open_source
-from tests.support import generated, tpch
+from tests.support import generated, spark, tpch
 from tests.support.gateway import serving
 
 
@@ -56,8 +56,13 @@ def warehouse(live_engine, tmp_path_factory):
 @pytest.fixture(scope="module")
 def hostile(live_engine, tmp_path_factory):
     config = generated.write_files(tmp_path_factory.mktemp("hostile"), generated.hostile_tables(2, 300))
-    with twin_of(live_engine, config) as twin:
-        yield twin
+    with pytest.MonkeyPatch.context() as patch:
+        if live_engine.name == "spark":
+            from adapters.spark import sessions
+
+            patch.setattr(sessions, "SETTINGS", sessions.SETTINGS | spark.AS_BY_DEFAULT)
+        with twin_of(live_engine, config) as twin:
+            yield twin
 
 
 @pytest.fixture(scope="module")

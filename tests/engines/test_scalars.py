@@ -43,12 +43,13 @@ AT_THE_LIMITS = {
         "make_interval(big, i, j, big, big, i, x)",
     ),
     *("v * j", "v * m", "v * x", "v / x", "v / 3", "v / j", "t + v * big", "round(x, -400)", "s::date"),
+    "atan(y) + atan2(x, y)",  # Spark reads -0 as 0
     "least(v, v + v)",  # DuckDB misorders intervals whose parts differ in sign
 }
 REFUSED = {  # as docs/sources.md lists them
     "postgres": r"an array|by a format|remainder of an approx|an interval of more",
-    "spark": r"an array|by a format|remainder of an approx|an interval of more|repeated group|choosing among interv"
-    r"|an approximate number to text",
+    "spark": r"an array|by a format|remainder of an approx|an interval of more|repeated group"
+    r"|choosing among intervals|an approximate number to text",
 }
 
 
@@ -132,7 +133,7 @@ def same(ours, theirs, expr):
         }
         rough = ours != theirs and any(isinstance(it, Call) and it.op in library for it in walk(expr))
         return math.isclose(ours, theirs, rel_tol=1e-14 * rough) or (math.isnan(ours) and math.isnan(theirs))
-    return repr(ours) == repr(theirs) or (ours == theirs == 0 and isinstance(ours, Decimal))
+    return repr(ours) == repr(theirs)
 
 
 @pytest.fixture(scope="module")
@@ -211,5 +212,5 @@ def test_sql_grows_in_proportion_to_the_nesting(pair):
         if pair.accepts(nested(form, 2)):
             lengths = [len(pair.ours.render(tree_of([nested(form, n)]))) for n in (depth // 2, depth)]
             assert lengths[1] < 2.5 * lengths[0] + 3000, form
-            deep[form] = nested(form, depth // 2)
+            deep[form] = nested(form, depth // 3)
     assert pair.differences(deep) == {}

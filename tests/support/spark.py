@@ -15,6 +15,19 @@ import pytest
 from tests.support.programs import free_port, missing
 
 _START_SECONDS = 120
+FOR_SMALL_DATA = {  # where compiling takes longer than running
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.shuffle.partitions": 1,
+}
+AS_BY_DEFAULT = {
+    "spark.sql.codegen.wholeStage": "true",
+    "spark.sql.codegen.factoryMode": "FALLBACK",
+    "spark.sql.adaptive.enabled": "true",
+    "spark.sql.shuffle.partitions": "3",
+}
 
 
 class Spark:
@@ -29,6 +42,7 @@ class Spark:
             "spark.driver.memory": memory,
             "spark.local.dir": self.folder,
             "spark.sql.shuffle.partitions": 2,
+            "spark.log.level": "WARN",
             "spark.ui.enabled": "false",
         } | settings
         self.start()
@@ -69,6 +83,6 @@ class Spark:
 def spark():
     if importlib.util.find_spec("pyspark") is None or shutil.which("java") is None:
         missing("pyspark or Java")
-    server = Spark(**{"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1"})  # quicker on small queries
+    server = Spark(**FOR_SMALL_DATA)
     yield server
     server.close()

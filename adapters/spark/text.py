@@ -1,0 +1,158 @@
+"""Text in Spark, compared byte by byte. As in the "C" collation, only ASCII letters have a case."""
+
+from __future__ import annotations
+
+import re
+from string import ascii_lowercase, ascii_uppercase
+
+from adapters.limits import MAX_PADDING, MAX_TEXT_BYTES
+from adapters.notation import patterns
+from adapters.sql.scalars import Rule, Scalars, constant, function
+from adapters.tree import Call
+
+_FAR = 2**29  # beyond the end of any text
+_TO_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
+_WORD = "[0-9A-Za-z_]"
+_BOUNDARY = f"(?:(?<={_WORD})(?!{_WORD})|(?<!{_WORD})(?={_WORD}))"
+_SIDES = {"btrim": "BOTH", "ltrim": "LEADING", "rtrim": "TRAILING"}
+
+
+def quoted(text: str) -> str:
+    """No setting of Spark's changes its meaning, and Spark fills no `${variable}` into it."""
+    if re.fullmatch(r"[-+.:,_/# 0-9A-Za-z]*", text):
+        return f"'{text}'"
+    return f"CAST(X'{text.encode().hex()}' AS STRING)"
+
+
+class Text(Scalars):
+    def rules(self) -> dict[str, Rule]:
+        return super().rules() | {
+            **{name: function(name) for name in ("length", "octet_length", "reverse", "ascii", "md5")},
+            "translate": function("translate"),
+            "strpos": function("instr"),
+            "starts_with": function("startswith"),
+            **dict.fromkeys(_SIDES, lambda call, s, of="' '": f"trim({_SIDES[call.op]} {of} FROM {s})"),
+            **dict.fromkeys(("lower", "upper"), lambda call, text: self.recased(call.op, text)),
+            "initcap": self._initcap,
+            "concat": lambda _, *texts: self.capped(f"concat({', '.join(map(self.capped, texts))})"),
+            "concat_ws": lambda _, *texts: self.capped(
+                f"concat_ws({', '.join(f'left({text}, {MAX_TEXT_BYTES + 1})' for text in texts)})"
+            ),
+            "substring": self._substring,
+            **dict.fromkeys(("left", "right"), self._end),
+            "replace": lambda _, *texts: self.let(self._replace, *texts),
+            **dict.fromkeys(("lpad", "rpad"), self._pad),
+            "split_part": lambda _, s, by, n: (
+                f"split_part({s}, {by}, {self.only(self._near(n), '{0} <> 0')})"
+            ),
+            "chr": self._chr,
+            **dict.fromkeys(("like", "ilike"), self._like),
+            "similar": lambda call, s, *_: self.matches(
+                s, patterns.similar_regex(constant(call, 1), constant(call, 2)).text
+            ),
+            "regex": lambda call, s, *_: self.matches(
+                s, patterns.regex(constant(call, 1), constant(call, 2)).text
+            ),
+            "regex_extract": self._regex_extract,
+            "regex_replace": self._regex_replace,
+        }
+
+    def regex(self, text: str) -> str:
+        """RE2's syntax in Java's. Every bracket or dollar in it that is plain text is written by its code."""
+        if re.search(r"\)[*+{]", text):  # Java recurses once a repetition, so a long text overflows its stack
+            raise self.refuse("a pattern with a repeated group", "Repeat a character class, as in '[ab]*'.")
+        pattern = quoted(text.replace("$", r"\z").replace(r"\b", _BOUNDARY))
+        self.trials[f"'a' RLIKE {pattern}"] = None
+        return pattern
+
+    def matches(self, text: str, regex: str) -> str:
+        return f"({text} RLIKE {self.regex(regex)})"
+
+    def capped(self, text: str) -> str:
+        return self.only(text, f"octet_length({{0}}) <= {MAX_TEXT_BYTES}")
+
+    def recased(self, name: str, text: str) -> str:
+        old, new = (ascii_uppercase, ascii_lowercase)[:: 1 if name == "lower" else -1]
+        return self.let(
+            lambda s: f"if(octet_length({s}) = length({s}), {name}({s}), translate({s}, '{old}', '{new}'))",
+            text,
+        )
+
+    def _initcap(self, _: Call, text: str) -> str:
+        words = f"regexp_extract_all({text}, {quoted('[0-9A-Za-z]+|[^0-9A-Za-z]+')}, 0)"
+        word = f"if(w RLIKE {quoted('^[0-9A-Za-z]')}, initcap(w), w)"
+        return f"array_join(transform({words}, w -> {word}), '')"
+
+    def _near(self, offset: str, far: int = _FAR, type: str = "int") -> str:
+        return self.let(
+            lambda n: f"{type}(CASE WHEN {n} > {far} THEN {far} WHEN {n} < -{far} THEN -{far} ELSE {n} END)",
+            offset,
+        )
+
+    def _substring(self, _: Call, text: str, start: str, length: str | None = None) -> str:
+        if length is None:
+            return f"substring({text}, {self.let(lambda n: f'if({n} < 1, 1, {n})', self._near(start))})"
+
+        def body(s: str, first: str, count: str) -> str:
+            begin = f"if({first} < 1, 1, {first})"
+            return f"substring({s}, {self._near(begin)}, {self._near(f'({first} + {count} - {begin})')})"
+
+        ends = (self._near(it, 2**31, "bigint") for it in (start, self.only(length, "{0} >= 0")))
+        return self.let(body, text, *ends)
+
+    def _end(self, call: Call, text: str, count: str) -> str:
+        return self.let(
+            lambda s, n: f"{call.op}({s}, if({n} < 0, length({s}) + {n}, {n}))", text, self._near(count)
+        )
+
+    def _replace(self, s: str, old: str, new: str) -> str:
+        removed = f"(octet_length({s}) - octet_length(replace({s}, {old}, '')))"
+        found = f"{removed} div greatest(octet_length({old}), 1)"
+        growth = f"(octet_length({new}) - octet_length({old}))"
+        fits = f"{growth} <= 0 OR {found} * {growth} <= greatest(0, {MAX_TEXT_BYTES} - octet_length({s}))"
+        return f"replace(CASE WHEN {fits} THEN {s} END, {old}, {new})"
+
+    def _pad(self, call: Call, text: str, _: str, fill: str) -> str:
+        return f"{call.op}({text}, {max(0, min(constant(call, 1), MAX_PADDING))}, {fill})"
+
+    def _chr(self, _: Call, code: str) -> str:
+        valid = self.only(code, "{0} >= 1 AND {0} <= 1114111 AND ({0} < 55296 OR {0} > 57343)")
+        return f"substring(decode(unhex(concat('00000020', lpad(hex({valid}), 8, '0'))), 'UTF-32'), 2)"
+
+    def _like(self, call: Call, text: str, *_: str) -> str:
+        parts = patterns.like_parts(constant(call, 1), constant(call, 2))
+        if call.op == "ilike":
+            text = self.recased("lower", text)
+            parts = [part.translate(_TO_LOWER) if isinstance(part, str) else part for part in parts]
+        pieces: list[list[str | patterns.Wildcard]] = [[]]
+        for part in parts:
+            if part is patterns.Wildcard.MANY:
+                pieces.append([])
+            else:
+                pieces[-1].append(part)
+        first, *rest = (
+            patterns.like_regex(piece).removeprefix("(?s)^").removesuffix("$") for piece in pieces
+        )
+        # The first place at which a piece fits is the best, so nothing is tried again.
+        middle = "".join(f"(?>.*?{piece})" for piece in rest[:-1])
+        return self.matches(text, f"(?s)^{first}{middle}{f'.*{rest[-1]}' if rest else ''}$")
+
+    def _regex_extract(self, call: Call, text: str, _: str) -> str:
+        regex = patterns.extracting_regex(constant(call, 1))
+        found = f"{self.regex(regex.text)}, {min(regex.groups, 1)}"
+        return self.let(
+            lambda s: f"if({self.matches(s, regex.text)}, regexp_extract({s}, {found}), NULL)", text
+        )
+
+    def _regex_replace(self, call: Call, text: str, *_: str) -> str:
+        flags = constant(call, 3)
+        regex, replacement = patterns.replacing_regex(constant(call, 1), constant(call, 2), flags)
+        before = "()" if "g" in flags else "^(.*?)"  # Spark replaces every match
+        written = "".join(
+            f"${int(piece[1]) + 2}" if re.fullmatch(r"\\[0-9]", piece) else "\\" + piece[-1]
+            for piece in re.findall(r"\\.|.", replacement, re.DOTALL)
+        )
+        rest = f"{self.regex(f'(?s){before}({regex.text})')}, {quoted('$1' + written)}"
+        if not replacement:
+            return f"regexp_replace({text}, {rest})"
+        return self.capped(f"regexp_replace({self.capped(text)}, {rest})")
