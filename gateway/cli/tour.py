@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import sys
-from contextlib import redirect_stderr
+from contextlib import redirect_stderr, redirect_stdout
 
 import typer
 
@@ -37,7 +38,9 @@ def give_tour(service: Service) -> None:
             _ask(service, INTERN, sql)
         _step("5. The owner sees who spent what.")
         print("\n$ gateway audit summary")
-        audit.summary(config=service.policy.path)
+        with redirect_stdout(io.StringIO()) as summary:
+            audit.summary(config=service.policy.path)
+        print(summary.getvalue().partition("\n\n")[0], "...", sep="\n")  # its first table is enough here
         _step("Your turn.")
 
 

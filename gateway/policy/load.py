@@ -78,12 +78,22 @@ def _read(path: Path) -> str:
 
 def _parse(path: Path, text: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(text, parse_float=Decimal)
+        document = tomllib.loads(text, parse_float=Decimal)
+        _check_integers(document)
+        return document
     except RecursionError:
         raise UsageError(f"{path}: lists or tables are nested too deeply") from None
     except (ValueError, ArithmeticError) as error:
         cause = error if isinstance(error, tomllib.TOMLDecodeError) else "a number is far too large"
         raise UsageError(f"{path} is not valid TOML: {cause}", hint=_syntax_hint(text, str(error))) from None
+
+
+def _check_integers(value: object) -> None:
+    """`tomllib` limits the digits of decimal integers only, and Python cannot print a longer one."""
+    if isinstance(value, int) and value.bit_length() > 1400:
+        raise OverflowError
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        _check_integers(item)
 
 
 def _syntax_hint(text: str, message: str) -> str | None:

@@ -170,6 +170,7 @@ def test_the_fingerprint_follows_what_affects_answers(tmp_path):
         ({"budget": BUDGET + 'composition = "Gausian"'}, 'did you mean "gaussian"?'),
         ({"budget": BUDGET + 'ledger = "x.db"'}, "budget.ledger: this key belongs at the top"),
         ({"budget": "budget = 3"}, "budget: expected a table of keys"),
+        ({"top": f"data_version = [0x{'f' * 5000}]"}, "a number is far too large"),
         ({"top": 'refresh = "dayly"'}, 'refresh: expected one of "hourly", "daily"'),
         ({"top": 'ledger = "mysql://x"'}, "ledger: expected a path or a postgresql:// URL"),
         ({"top": 'ledger = "${NO_SUCH_VARIABLE}"'}, "ledger: the environment variable NO_SUCH_VARIABLE"),
