@@ -24,13 +24,16 @@ def census_with_model(folder, columns=COLUMNS):
 
 
 def range_counts(count, seed=0):
-    """Each column is kept to a random range of its values. Gives the SQL, the truth and the cells covered."""
+    """Nine times in ten a column is kept to a random range. Gives the SQL, the truth and the cells."""
     census, rng = pd.read_csv(EXAMPLES / "census" / "adult_census.csv.gz"), np.random.default_rng(seed)
     values = {name: list(NUMBERS.get(name) or sorted(census[name].unique())) for name in COLUMNS}
     histogram = np.zeros([len(listed) for listed in values.values()])
     np.add.at(histogram, tuple(census[name].map(values[name].index) for name in COLUMNS), 1)
     for _ in range(count):
-        ends = [sorted(rng.integers(len(listed), size=2)) for listed in values.values()]
+        ends = [
+            (0, len(listed) - 1) if rng.random() < 0.1 else sorted(rng.integers(len(listed), size=2))
+            for listed in values.values()
+        ]
         box = histogram[tuple(slice(low, high + 1) for low, high in ends)]
         tests = [
             f"{name} BETWEEN {listed[low]} AND {listed[high]}"
@@ -44,6 +47,7 @@ def range_counts(count, seed=0):
 def run(gateway, queries):
     analyst = gateway.analyst(1, "1e-6")
     errors, margins, times, verdicts = [], [], [], Counter()
+    began = time.process_time()
     for sql, truth, _ in queries:
         start = time.perf_counter()
         result = analyst.ask(sql, mechanism="pmw")
@@ -57,7 +61,8 @@ def run(gateway, queries):
         f"median margin {statistics.median(margins):.0f}, {np.mean(np.abs(errors) <= margins):.2%} covered; "
         f"{dict(verdicts)}; {float(analyst.spent):.1%} of the budget spent\n"
         f"     first query {times[0]:.0f} ms, median {statistics.median(times):.1f} ms, "
-        f"99th percentile {np.percentile(times, 99):.1f} ms"
+        f"99th percentile {np.percentile(times, 99):.1f} ms, "
+        f"mean CPU {1000 * (time.process_time() - began) / len(times):.1f} ms"
     )
 
 

@@ -149,8 +149,8 @@ class Guessing(Answering):
             self.answer_measured(fresh=False)
         elif progress.start is None:
             probe, marginals = self.start()
-            self._check_price([noise for _, noise in marginals], self.next_epoch())
-            self.epochs.start(probe, marginals, request)
+            self._check_price([noise for _, noise in marginals], first := self.next_epoch())
+            self.epochs.start(probe, marginals, request, first)
         elif progress.epoch is not None:
             self._test(Epoch.read(progress.epoch))
         elif (epoch := self.next_epoch()) is None:

@@ -35,6 +35,7 @@ from adapters.types import BIGINT, DOUBLE, Kind, Row
 from adapters.walk import children, free_columns, substitute, walk
 from gateway.answering import Asking
 from gateway.cache import Cache
+from gateway.core.cells import Axis
 from gateway.interactive.domain import Dimension, Domain
 from gateway.interactive.parts import Part, cannot
 from gateway.mechanisms.stored import Floats
@@ -42,6 +43,7 @@ from gateway.queries.lineage import widens
 from gateway.queries.normal import flatten
 
 _EVALUATED: Cache[NDArray[Any]] = Cache(64_000_000)
+_SMALL = 1000  # cells
 _EQUALITIES, _ORDERINGS = ("eq", "ne", "in", "not_distinct"), ("lt", "le", "gt", "ge")
 
 
@@ -120,20 +122,26 @@ class Translation:
         self._values = {column: substitute(expr, renamed) for column, expr in flat.definitions.items()}
 
     def tests(self) -> list[NDArray[np.bool_]]:
-        return [self._evaluated([test], lambda row: row[0] is True, "test") for test in self._conditions]
+        """One for each set of columns, so that many conditions take no more memory than a few."""
+        by_shape: dict[tuple[int, ...], NDArray[np.bool_]] = {}
+        for condition in self._conditions:
+            test = self._evaluated([condition], lambda row: row[0] is True, "test")
+            shape = test.shape if test.size <= _SMALL else self._domain.shape
+            by_shape[shape] = by_shape.get(shape, True) & test
+        return list(by_shape.values())
 
     def numbers(self, column: Column) -> Floats:
         """NaN stands for NULL."""
         value = build.cast(self._values[column], DOUBLE)
         return self._evaluated([value], lambda row: math.nan if row[0] is None else row[0], "number")
 
-    def groups(self, axes: Sequence[Any]) -> NDArray[np.int64]:
+    def groups(self, axes: Sequence[Axis]) -> NDArray[np.int64]:
         group = np.zeros([1] * len(self._dimensions), np.int64)
         for axis in axes:
             group = group * axis.size + self._places(axis)
         return group
 
-    def _places(self, axis: Any) -> NDArray[np.int64]:
+    def _places(self, axis: Axis) -> NDArray[np.int64]:
         places = {value: place for place, value in enumerate(axis.values)}
         keys = [self._values[key] for key in axis.keys]
         return self._evaluated(keys, lambda row: places.get(row, axis.other), tuple(axis.values))

@@ -18,12 +18,13 @@ from gateway.interactive.domain import Domain, declared_count, modelled_columns
 from gateway.interactive.guessing import Marginals
 from gateway.interactive.linear import Linear
 from gateway.interactive.modelled import Modelled
-from gateway.interactive.parts import all_rows, limit_of
+from gateway.interactive.parts import ORDINARY, all_rows, limit_of
 from gateway.mechanisms.sparse import noise_for
 from gateway.mechanisms.stored import Floats
 from gateway.release.epochs import Probe
 
 MAX_DECLARED_CELLS = 4
+MAX_GROUPS = 32
 MAX_CANDIDATES = 2**18
 EPOCHS = 19  # each at least halves the candidates, and one more checks the last
 
@@ -43,6 +44,8 @@ class Median(Modelled):
                 hint="Use SET gateway.mechanism = 'pmw'.",
             )
         facts = super().prepare()
+        if max(linear.size for linear in self.linears.values()) > MAX_GROUPS:
+            raise TooLarge(f"the median mechanism answers at most {MAX_GROUPS} groups", hint=ORDINARY)
         self._cells = _candidate_cells(self.domain)
         return facts
 

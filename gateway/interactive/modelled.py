@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import cast
 
 from accountant import BudgetExhausted
+from gateway.errors import TooLarge
 from gateway.interactive.domain import domain_of
 from gateway.interactive.guessing import JUST_UNDER, Guessing
 from gateway.interactive.linear import Translation
@@ -17,12 +19,19 @@ from gateway.policy.schema import Pmw
 from gateway.release.epochs import Probe, Selection
 from gateway.result import Notice
 
+MAX_WEIGHTS = 10_000_000  # cells of the domain, times counts and sums
+
 
 class Modelled(Guessing):
     calm_tests = 2000
 
     def prepare(self) -> Sequence[object]:
         self.domain = domain_of(self.table)
+        if self.most_parts() > (most := MAX_WEIGHTS // math.prod(self.domain.shape)):
+            raise TooLarge(
+                f"on this model, a statement can have at most {most:,} counts and sums",
+                hint="Ask for fewer aggregates at once.",
+            )
         self.share = cast(Pmw, self.table.pmw).share
         self.amount = self.share * self.budget.capacity * JUST_UNDER
         self.translations = {

@@ -63,6 +63,8 @@ def test_nothing_is_read_without_an_open_epoch(gateway, monkeypatch):
 
 def test_a_denied_start_reads_nothing(gateway, monkeypatch):
     analyst = gateway.analyst(queries=1)
+    with pytest.raises(Denied):  # it could pay for the start, but for no epoch
+        analyst.ask("SELECT count(*) FROM holdout", mechanism="thresholdout")
     analyst.ask("SELECT count(*) FROM people")
     monkeypatch.delattr(Epochs, "_histogram")
     with pytest.raises(Denied):

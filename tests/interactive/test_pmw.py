@@ -120,6 +120,7 @@ def test_it_stops_at_its_share_and_then_says_that_answers_are_unchecked(gateway,
         ("SELECT count(*) FROM people WHERE age IN (SELECT y FROM training)", {}, "subquery"),
         ("SELECT count(*) FROM people JOIN generate_series(1, 30) AS t(n) ON n = age", {}, "join"),
         ("SELECT (SELECT count(*) FROM people), (SELECT count(*) FROM bits)", {}, "more than one"),
+        ("SELECT mode() WITHIN GROUP (ORDER BY region) FROM people", {}, "not sums"),
         ("SELECT count(*) FROM holdout", {}, "names no columns"),
         ("SELECT count(*) FROM unlimited", {}, "nothing limits"),
         ("SELECT count(*) FROM vast", {}, "the limit is 500,000"),
@@ -132,6 +133,16 @@ def test_refusals_are_free_and_have_a_hint(gateway, sql, settings, message):
     with pytest.raises(Refused, match=message) as refusal:
         analyst.ask(sql, **PMW, **settings)
     assert refusal.value.hint and analyst.spent == 0
+
+
+def test_there_is_no_population_margin(gateway):
+    assert gateway.analyst().value("SELECT population_margin(avg(age)) FROM people", **PMW) is None
+
+
+def test_too_many_sums_for_the_model_are_refused(gateway, monkeypatch):
+    monkeypatch.setattr("gateway.interactive.modelled.MAX_WEIGHTS", 1000)
+    with pytest.raises(Refused, match="at most 1 counts and sums"):
+        gateway.analyst().ask("SELECT avg(age) FROM people", **PMW)
 
 
 def test_explain_gives_the_price_and_reads_nothing(gateway, monkeypatch):
