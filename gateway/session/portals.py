@@ -14,6 +14,7 @@ from gateway.errors import InvalidSql, TooLarge
 from gateway.result import Result
 from gateway.session.statements import Prepared, Reply
 from gateway.sql.utility.commands import Fetch
+from gateway.sql.utility.parser import ALL_ROWS
 
 MAX_PORTALS = 100
 MAX_HELD_BYTES = 64 * 2**20
@@ -46,15 +47,20 @@ class Portal:
         return self._bytes
 
     def check_direction(self, fetch: Fetch) -> None:
-        goes_back = fetch.count < 0 or (
-            self.position > 0 and fetch.count <= (self.position if fetch.motion == "absolute" else 0)
-        )
-        if goes_back and not self.scroll:
+        if not self.scroll and self._goes_back(fetch):
             raise InvalidSql(
                 "cursor can only scan forward",
                 hint="Declare it with SCROLL option to enable backward scan.",
                 sqlstate="55000",
             )
+
+    def _goes_back(self, fetch: Fetch) -> bool:
+        if fetch.count < 0:
+            return not (fetch.move and fetch.count == -ALL_ROWS and self.position == 0)
+        if fetch.motion == "absolute":
+            return self.position > 0 and fetch.count <= self.position
+        rows = self.reply.result.rows if self.reply and self.reply.result else ()
+        return fetch.count == 0 and not fetch.move and 0 < self.position <= len(rows)
 
     def stays_at_start(self, fetch: Fetch) -> bool:
         return self.position == 0 and (fetch.count == 0 or (fetch.count < 0 and fetch.motion != "absolute"))
@@ -63,7 +69,7 @@ class Portal:
         """Move as FETCH does, and give the rows that it passes or lands on."""
         total, start, count = len(whole.rows), self.position, fetch.count
         target = start + count if fetch.motion != "absolute" else count if count >= 0 else total + 1 + count
-        self.position = min(max(target, 0), total + 1)
+        self.position = min(max(target, 0), max(total + 1, start))  # the rows may have been let go
         if fetch.motion != "step":
             low, high = target - 1, target
         else:

@@ -28,6 +28,7 @@ SESSION = Grammar(
     scroll="SCROLL ; NO SCROLL ; BINARY SCROLL",
     hold="WITH HOLD ; WITHOUT HOLD",
     motion="NEXT ; PRIOR ; FIRST ; LAST ; ALL ; BACKWARD ALL ; <count> ; ABSOLUTE <count> ; RELATIVE <count>",
+    step="FETCH ; MOVE",
     count="0 ; 1 ; 2 ; 5 ; -1 ; -2",
     format="text ; csv ; binary",
 )
@@ -165,6 +166,15 @@ def test_a_sound_conversation_gets_postgresqls_replies(client, reference, random
         if ("E", "ERROR", "XX000") in theirs:  # PostgreSQL's own, for FETCH from a cursor that is gone
             return
         assert ours == theirs, repr(sent)
+
+
+@fuzzed(60)
+def test_a_cursor_moves_as_postgresqls_does(client, reference, random):
+    start_afresh(client)
+    start_afresh(reference)
+    script = "BEGIN; DECLARE a <scroll> CURSOR FOR <query>" + "; <step> <motion> a" * 5
+    sql = SESSION.expand(script, random)
+    assert seen(client.exchange(query(sql))) == seen(reference.exchange(query(sql))), sql
 
 
 @fuzzed(100)
