@@ -18,7 +18,7 @@ from gateway.queries.objects import LimitQuery
 FALSE_ALARM = 1e-4  # the chance that noise alone passes for people
 _WINDOWS = (1, 2, 4, 8)  # people who are spread thinly show up only in several bins together
 _SLOWEST_DECAY = 0.85
-_MOST_HEADROOM = 2 * BINS_PER_DOUBLING
+_MOST_HEADROOM = 3 * BINS_PER_DOUBLING
 _LARGEST_COUNT = 32 * BINS_PER_DOUBLING
 
 
@@ -77,8 +77,7 @@ def _top(people: Floats, needed: float) -> int | None:
 def _headroom(people: Floats, top: int, deviation: float) -> int:
     """The bins to add for a tail too thin to see, which is taken to go on thinning at its last rate.
 
-    Clipping is worth its bias once fewer people lie past the limit than the answer's noise, counted in
-    limits. That noise is about a third of the histogram's.
+    The aim is to clip less than half of the answer's noise, which is about a third of the histogram's.
     """
 
     def level(start: int) -> float:
@@ -92,4 +91,6 @@ def _headroom(people: Floats, top: int, deviation: float) -> int:
     beyond = here * decay / (1 - decay)
     if ahead < 2 * deviation and decay < 0.05:  # a cliff, not a tail
         return 0
-    return min(max(math.ceil(math.log(deviation / 3 / beyond) / math.log(decay)), 0), _MOST_HEADROOM)
+    excess = (_edge(1) - 1) * (0.5 + decay / (1 - decay))  # of a person past the limit, in limits
+    tolerated = deviation / 3 / 2 / excess
+    return min(max(math.ceil(math.log(tolerated / beyond) / math.log(decay)), 0), _MOST_HEADROOM)

@@ -52,8 +52,15 @@ def declared_range(column: ColumnSchema) -> Range:
         default if bound is None else to_number(bound, column.type)
         for bound, default in ((column.low, -math.inf), (column.high, math.inf))
     )
-    whole = column.type.kind in (Kind.INTEGER, Kind.DATE)
-    return Range(low, high, None if column.values is None else frozenset(column.values), True, whole)
+    whole, certain = column.type.kind in (Kind.INTEGER, Kind.DATE), getattr(column, "not_null", False)
+    return Range(
+        low,
+        high,
+        None if column.values is None else frozenset(column.values),
+        not certain,
+        whole,
+        not certain,
+    )
 
 
 def clamped(expr: Expr, facts: Facts) -> Expr:
@@ -129,9 +136,9 @@ class Declared:
             case Scan():
                 table = self._lineage.schema[node.table]
                 owning = {table.unit, table.via and table.via.column}  # a row without one is dropped
+                known = {name: declared_range(table.column(name)) for _, name in node.fields}
                 return {
-                    column: replace(declared_range(table.column(name)), nullable=name not in owning)
-                    for column, name in node.fields
+                    c: known[name].not_null() if name in owning else known[name] for c, name in node.fields
                 }
             case Filter():
                 return narrowed(self.facts(node.input), node.condition)

@@ -57,7 +57,11 @@ class GroupedRows:
     def _given(self) -> Facts:
         """What is true of the raw rows. Conditions on columns that no aggregate reads could add little."""
         used = set().union(*map(free_columns, self.folds))
-        certain = {expr: Range(nullable=False) for expr, known in self.declared.items() if not known.nullable}
+        certain = {
+            expr: Range(nullable=False, nan=known.nan)
+            for expr, known in self.declared.items()
+            if not known.nullable
+        }
         tests = (
             self.flat.conditions if any(free_columns(test) & used for test in self.flat.conditions) else []
         )

@@ -112,14 +112,15 @@ class Measures:
         tests = [fold.where or TRUE]
         for arg in fold.args:
             value = arg if isinstance(arg, Column) else clamped(arg, self.declared)
-            if range_of(value, self.given).nullable:
+            known = range_of(value, self.given)
+            if known.nullable:
                 tests.append(build.present(value))
-            if value.type.is_float and not isinstance(value, Literal):
+            if value.type.is_float and known.nan:
                 tests.append(build.holds("not", build.holds("is_nan", value)))
         return build.all_of(tests)
 
     def query(self, kind: str, value: Expr, rows: int | None, size: float, name: str) -> StatisticalQuery:
-        bound = Fraction(max(size, _SMALLEST)) if math.isfinite(size) else None
+        bound = Fraction(max(size, _SMALLEST)) if size <= _LARGEST else None
         find = rows is None or bound is None or (self.find_limits and (kind == "sum" or rows > 1))
         value = _loosened(value) if kind == "sum" else value
         return StatisticalQuery(kind, value, rows, bound, find, label=name)  # type: ignore[arg-type]

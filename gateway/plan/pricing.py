@@ -14,7 +14,7 @@ from accountant.generalisation import unit_count_share
 from accountant.rules import RULES
 from gateway.errors import Refused
 from gateway.mechanisms.descent import draws_for
-from gateway.mechanisms.grids import fits
+from gateway.mechanisms.grids import LEAST_STRENGTH, fits
 from gateway.mechanisms.noise import NOISES, GaussianNoise, LaplaceNoise, Noise
 from gateway.mechanisms.quantiles import EXACTING_STRENGTH, Search, denominator
 from gateway.plan.caveats import DECLARE_KEYS_HINT
@@ -136,11 +136,14 @@ def _for_margin(query: Query, public: Public) -> Price:
 
 def _check(query: Query, noise: Noise) -> None:
     if isinstance(query, KeyQuery | LimitQuery):
-        return
-    weight = weight_of(query)
-    if not fits(weight, noise, denominator(query) if isinstance(query, RankQuery) else 1):
+        can_be_drawn = noise.strength >= LEAST_STRENGTH
+    else:
+        can_be_drawn = fits(
+            weight_of(query), noise, denominator(query) if isinstance(query, RankQuery) else 1
+        )
+    if not can_be_drawn:
         raise Refused(
-            f"at this price the noise on {weight.label} would be too large to draw",
+            "at this price the noise would be too large to draw",
             hint="Pay more, ask for fewer aggregates at once, or use SET gateway.bounds = 'auto'.",
         )
 
