@@ -38,6 +38,9 @@ age = {{ min = 0, max = 100 }}
 joined = {{ min = 2020-01-01, max = 2025-12-31 }}
 "{ODD_COLUMN}" = {{ values = {json.dumps(ODD_VALUES)} }}
 
+[tables.people.pmw]
+columns = ["region", "age"]
+
 [tables.regions]
 file = "regions.csv"
 public = true

@@ -63,6 +63,14 @@ def test_what_reads_no_private_data_is_quoted_and_answered_free(web, sql):
     assert answer["rows"] and answer["budget"]["share_spent"] == 0
 
 
+def test_an_interactive_mechanism_is_quoted_too(web, name):
+    sql = "SELECT count(*) FROM people WHERE age > 40"
+    quote = web.ask(name, sql, "/v1/explain", mechanism="pmw").json()
+    models.Quote.model_validate(quote)
+    spent = web.ask(name, sql, mechanism="pmw").json()["budget"]["share_spent"]
+    assert quote["affordable"] and 0 < spent == pytest.approx(quote["share"], rel=1e-3)
+
+
 def test_parameters_are_values_and_never_sql(web):
     sql = "SELECT $1::text, $2::bigint + 1, $3::date, $4::boolean, $5::int, 2 = ANY($6::int[]), $7::float8"
     values = ["'; SELECT 1 --", 2**60, "2024-02-29", True, None, [1, 2], "Infinity"]
