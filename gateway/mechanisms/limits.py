@@ -18,7 +18,7 @@ from gateway.queries.objects import LimitQuery
 FALSE_ALARM = 1e-4  # the chance that noise alone passes for people
 _WINDOWS = (1, 2, 4, 8)  # people who are spread thinly show up only in several bins together
 _SLOWEST_DECAY = 0.85
-_MOST_HEADROOM = 3 * BINS_PER_DOUBLING
+_MOST_HEADROOM = 2 * BINS_PER_DOUBLING
 _LARGEST_COUNT = 32 * BINS_PER_DOUBLING
 
 
