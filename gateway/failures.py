@@ -15,7 +15,7 @@ def for_analyst(error: Exception, *, charged: bool = False) -> GatewayError:
     retry = "What was charged stays paid for: send the same statement again." if charged else None
     match error:
         case Refused() if charged:  # by what was released, such as the number of rows
-            error.hint = f"{error.hint or ''} Its noisy numbers are paid for and stored, and free to use again.".strip()
+            error.hint = f"{error.hint or ''} What was paid for is stored, and free to use again.".strip()
             return error
         case GatewayError():
             return error

@@ -40,7 +40,10 @@ class RateLimit:
 
 @dataclass(frozen=True)
 class Padded:
-    """Makes every scan last a whole multiple of `seconds`. A deadline or a cancel ends the wait as it would the scan."""
+    """Makes every scan last a whole multiple of `seconds`.
+
+    A deadline or a cancel ends the wait as it would the scan.
+    """
 
     reader: Reader
     seconds: float

@@ -67,7 +67,10 @@ class Amount:
 
 @dataclass(frozen=True, slots=True)
 class Term:
-    """An amount on a grid. It shrinks at least as much as the term it `follows`, so that their ratio stays a mean."""
+    """An amount on a grid.
+
+    It shrinks at least as much as the term it `follows`, so that their ratio stays a mean.
+    """
 
     amount: Amount
     grid: Grid
@@ -134,7 +137,10 @@ def weights(owned: OwnedRelation, cells: Cells, term: Term, norm: Norm) -> Relat
 
 
 def distinct_totals(weighed: Relation, term: Term) -> Relation:
-    """Each cell's number of different values in steps, from their `weights`. A value counts by its weight, up to one."""
+    """Each cell's number of different values in steps, from their `weights`.
+
+    A value counts by its weight, up to one.
+    """
     cell, _, weight = weighed.columns
     return Aggregate(weighed, build.same(cell), (summed(clamp(weight, None, term.unit)),))
 
@@ -201,7 +207,10 @@ def powered(amount: Expr, norm: Norm) -> Expr:
 def joined_to_factors(
     rows: Relation, per_cell: Relation, owner: Column, powers: dict[Term, Expr], norm: Norm
 ) -> tuple[Relation, dict[Term, Column]]:
-    """The rows, beside their owner's factors. `powers` are what a row of `per_cell` adds to a norm's power."""
+    """The rows, beside their owner's factors.
+
+    `powers` are what a row of `per_cell` adds to a norm's power.
+    """
     sizes = {term: summed(power) for term, power in powers.items()}
     whose, factors = build.new_column(owner.type), {term: build.new_column(BIGINT) for term in powers}
     measured = Aggregate(per_cell, ((whose, owner),), tuple(sizes.values()))

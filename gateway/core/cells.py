@@ -14,7 +14,10 @@ MAX_CELLS = 500_000
 
 @dataclass(frozen=True, slots=True)
 class Axis:
-    """The public values of some keys. Rows with another value go to place `other`, or nowhere if it is None."""
+    """The public values of some keys.
+
+    Rows with another value go to place `other`, or nowhere if it is None.
+    """
 
     keys: tuple[Column, ...]
     values: list[Row]

@@ -71,7 +71,7 @@ def steady(node: Any) -> Any:
             hint = "Aggregate inside it, as in (SELECT max(x) FROM …), add LIMIT 1, or use a join."
             message = "a subquery over private rows could return more than one row"
             raise Refused(message, hint=hint, position=node.position)
-        case Subquery():  # it runs once for all the outer values that compare equal, in the first one's spelling
+        case Subquery():  # it runs once for all equal outer values, in the first one's spelling
             spelled = {column: canonical(column) for column in free_columns(node.relation)}
             return replace(node, relation=substitute(node.relation, spelled))
         case Call() if node.op == "atan2" or (node.op == "cast" and node.type.kind is Kind.TEXT):
@@ -199,7 +199,10 @@ def _fold(fold: Fold, type: Type, arguments: _Arguments, emit: Emit) -> Expr:
         return emit(replace(fold, args=(*map(canonical, args[:1]), *args[1:])), type)
     if name in ("sum", "avg") or name in _SPREADS:
         return build.cast(_moment(fold, args[0], arguments, emit), type)
-    hint = "Within one person's rows, use count, sum, avg, min, max, variance, stddev or a percentile of numbers."
+    hint = (
+        "Within one person's rows, use count, sum, avg, min, max, "
+        "variance, stddev or a percentile of numbers."
+    )
     raise Refused(f"{name} is not supported inside a private query", hint=hint, position=fold.position)
 
 

@@ -30,7 +30,8 @@ def canonical(value: Expr) -> Expr:
     """
     if value.type.kind in (Kind.INTERVAL, Kind.ARRAY):
         raise Refused(
-            f"values of type {value.type} cannot be grouped, ordered, matched or passed to a subquery in private data",
+            f"values of type {value.type} cannot be grouped, ordered, matched "
+            "or passed to a subquery in private data",
             hint="Use a number instead, such as extract(epoch FROM the_interval).",
         )
     if not value.type.is_float:

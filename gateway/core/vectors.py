@@ -1,4 +1,6 @@
-"""Limiting what one owner adds to several numbers in each cell: a gradient, or the losses of many candidates."""
+"""Limiting what one owner adds to several numbers in each cell: a gradient, or the losses of many
+candidates.
+"""
 
 from __future__ import annotations
 

@@ -23,7 +23,9 @@ _RESOLUTION = 1e-7  # a variance this far below the mean square may be only roun
 
 @dataclass(frozen=True, slots=True)
 class Answers:
-    """For quantiles and fits, `totals` has the size of each cell, and `searches` all else that was released."""
+    """For quantiles and fits, `totals` has the size of each cell, and `searches` all else that was
+    released.
+    """
 
     cells: int
     risk: float  # the chance that a margin misses
@@ -136,7 +138,10 @@ class Anybody(Estimator):
 
 @dataclass(frozen=True, slots=True)
 class Mean:
-    """The mean of a value between `low` and `high`, which is summed around `centre`. No query: it is constant."""
+    """The mean of a value between `low` and `high`, which is summed around `centre`.
+
+    No query: it is constant.
+    """
 
     query: StatisticalQuery | None
     centre: float
@@ -148,7 +153,8 @@ class Mean:
 class Moments(Estimator):
     """Averages, spreads and regressions, from the means of centred values and of their products.
 
-    `means` holds those that the function needs, of x, y, xx, yy and xy, where x and y are taken around `origins`.
+    `means` holds those that the function needs, of x, y, xx, yy and xy, where x and y are taken around
+    `origins`.
     """
 
     function: str

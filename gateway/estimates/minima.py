@@ -79,7 +79,9 @@ class Coefficients(Estimator):
 
 @dataclass(frozen=True)
 class Minimum(Estimator):
-    """A convex loss lies above its tangent, so the last gradient bounds what any point of the box could gain."""
+    """A convex loss lies above its tangent, so the last gradient bounds what any point of the box could
+    gain.
+    """
 
     query: LossQuery
     margin_is_of_value = False

@@ -57,7 +57,8 @@ def choices_made(table: Table, tabulated: Tabulated) -> Iterator[Notice]:
             people = figure(math.ceil(measured.threshold))
             outcome = f"{shown:,} passed" if shown else "none passed, so there are no such rows"
             yield Notice(
-                f"the values of {keys} are not public, so a group shows only if about {people} people are in it "
+                f"the values of {keys} are not public, so a group shows only "
+                f"if about {people} people are in it "
                 f"(more, if they are also in other groups): {outcome}",
                 DECLARE_KEYS_HINT,
                 warning=not shown,

@@ -194,7 +194,10 @@ def _gradient(loss: str, label: Expr, features: Sequence[Expr]) -> Formula:
 
 
 def release_minimum(reading: Reading, query: LossQuery, noise: Noise, found: float | None) -> bytes:
-    """Costs `draws_for(query)` times the noise's `cost`. The box is mapped onto ±1, and steps stay inside it."""
+    """Costs `draws_for(query)` times the noise's `cost`.
+
+    The box is mapped onto ±1, and steps stay inside it.
+    """
     sums, size = _Sums(reading, query, noise, found), len(query.box)
     low, high = np.array(query.box).T
     middle, half, clip = (low + high) / 2, (high - low) / 2, query.clip * sums.widening(size)

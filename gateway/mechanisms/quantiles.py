@@ -35,7 +35,10 @@ _RUNAWAY = 1e-3  # the chance that noise carries a search past the last row
 
 @dataclass(frozen=True, slots=True)
 class Search:
-    """The public shape of the bisections. It maps 0..1 onto the values, logarithmically if they are unbounded."""
+    """The public shape of the bisections.
+
+    It maps 0..1 onto the values, logarithmically if they are unbounded.
+    """
 
     query: RankQuery
     exacting: bool

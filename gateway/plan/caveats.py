@@ -45,7 +45,10 @@ class Caveats:
         self.add(message, DECLARE_KEYS_HINT, shown=False)
 
     def lists_domain(self, keys: Sequence[Expr]) -> None:
-        message = f"these are the values that {', '.join(map(label, keys))} can take, whether or not anybody has them"
+        message = (
+            f"these are the values that {', '.join(map(label, keys))} can "
+            "take, whether or not anybody has them"
+        )
         self._notices[Notice(message, "Add count(*) to see how many do.")] = None
 
     def probe(self) -> None:

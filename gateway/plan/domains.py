@@ -62,7 +62,10 @@ _GRAINS = {  # a step, and its least length
 
 @dataclass(frozen=True, slots=True)
 class Domain:
-    """The values that some keys can take together, in order. The last is all NULL, and takes in all others."""
+    """The values that some keys can take together, in order.
+
+    The last is all NULL, and takes in all others.
+    """
 
     keys: tuple[Expr, ...]
     values: list[Row]

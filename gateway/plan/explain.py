@@ -1,4 +1,6 @@
-"""EXPLAIN: a plan's query objects, sensitivities, mechanisms, prices and expected margins, as lines of text."""
+"""EXPLAIN: a plan's query objects, sensitivities, mechanisms, prices and expected margins, as lines of
+text.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Widening time ranges to whole periods of a column's declared grain, so that a moving range is seldom new."""
+"""Widening time ranges to whole periods of a column's grain, so that a moving range is seldom new."""
 
 from __future__ import annotations
 
@@ -61,7 +61,8 @@ def _snap(op: str, column: Column, edge: date, grain: str, caveats: Caveats) -> 
     value = boundary.date() if is_date else boundary
     if boundary != moment or (not is_date and op in ("gt", "le")):
         caveats.add(
-            f"the range of {column.name} is taken in whole {grain}s: {'from' if is_start else 'before'} {value}",
+            f"the range of {column.name} is taken in whole {grain}s: "
+            f"{'from' if is_start else 'before'} {value}",
             f"The policy sets that grain, so that a moving range is paid for once a {grain}.",
         )
     return build.holds("ge" if is_start else "lt", column, Literal(column.type, value))

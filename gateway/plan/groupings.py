@@ -74,7 +74,8 @@ class Groupings:
         for column in filter(None, (carries_identity(expr, self.lineage) for expr in shown)):
             raise Forbidden(
                 f'permission denied: "{column.name}" identifies people, so it cannot show in a result',
-                hint=f"It serves for joins, for count(DISTINCT {column.name}), and for GROUP BY in a subquery.",
+                hint=f"It serves for joins, for count(DISTINCT {column.name}), "
+                "and for GROUP BY in a subquery.",
                 position=grouping.position,
             )
 

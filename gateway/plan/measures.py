@@ -155,7 +155,10 @@ class Measures:
         return Total(self.query("sum", value, self.rows, size, name)) if size else Known(0.0)
 
     def _centre(self, known: Range) -> float:
-        """The midpoint halves a declared sensitivity. A found limit fits skewed values best near their floor."""
+        """The midpoint halves a declared sensitivity.
+
+        A found limit fits skewed values best near their floor.
+        """
         if known.bounded and self.rows is not None and not self.find_limits:
             return (known.low + known.high) / 2
         return float(min(max(0, known.low), known.high))

@@ -52,8 +52,10 @@ class Minima:
         domains = self.domains.of([candidate])
         if domains is None or len(domains[0].values) - 1 > MAX_CANDIDATES:
             raise (Refused if domains is None else TooLarge)(
-                f"{fold.function} needs a public list of at most {MAX_CANDIDATES:,} candidates for {label(candidate)}",
-                hint="Take them from generate_series or a public table, list them with WHERE … IN (…), or bin them.",
+                f"{fold.function} needs a public list of at most {MAX_CANDIDATES:,} "
+                f"candidates for {label(candidate)}",
+                hint="Take them from generate_series or a public table, list "
+                "them with WHERE … IN (…), or bin them.",
             )
         candidates = tuple(value for (value,) in domains[0].values[:-1])
         if not candidates:

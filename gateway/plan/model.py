@@ -33,7 +33,10 @@ class Public:
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """One query object over some cells. Equal steps have the same exact answer, given the answers they need."""
+    """One query object over some cells.
+
+    Equal steps have the same exact answer, given the answers they need.
+    """
 
     subject: str  # a digest of the rows and the query
     cells: str  # a digest of the layout

@@ -138,7 +138,9 @@ def _without_subqueries(node: Any) -> Any:
 
 
 def without_probe(tree: Relation, schema: Schema) -> Relation | None:
-    """No rows for a row-level select with LIMIT 1, by which tools ask for the columns; None for anything else."""
+    """No rows for a row-level select with LIMIT 1, by which tools ask for the columns; None for anything
+    else.
+    """
     top = tree
     while isinstance(top, Project):
         top = top.input

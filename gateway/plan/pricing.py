@@ -121,7 +121,8 @@ def _for_margin(query: Query, public: Public) -> Price:
     kind, margin = noise_kind(public), float(public.settings.margin or 0)
     if isinstance(query, LimitQuery):
         raise Refused(
-            f"a margin cannot be promised for {query.of.label}, because nothing declared limits what one person adds",
+            f"a margin cannot be promised for {query.of.label}, because nothing "
+            "declared limits what one person adds",
             hint="Set a price with gateway.epsilon instead, or have the owner declare bounds and max_rows.",
         )
     if isinstance(query, StatisticalQuery) and query.kind == "sum" and query.follows is None:

@@ -97,7 +97,10 @@ class Writer:
                 values = self.list((query.label, *query.features))
                 return f"fit {query.loss}({self.query(query.weight)}; {values}; ridge {query.ridge!r})"
             case LossQuery():
-                return f"descent({self.query(query.weight)}; {self.list(query.gradient)}; {query.box} {query.clip!r})"
+                return (
+                    f"descent({self.query(query.weight)}; {self.list(query.gradient)}; "
+                    f"{query.box} {query.clip!r})"
+                )
             case KeyQuery():
                 return f"keys(rows {query.rows})"
             case LimitQuery():
@@ -126,12 +129,18 @@ class Writer:
                 return f"CASE {arms} ELSE {self.text(node.otherwise)} END"
             case Subquery():
                 operand = f"{self.text(node.operand)} {node.comparison} " if node.operand else ""
-                return f"({operand}{node.form} {self.text(node.relation)} gives {self.list(node.relation.columns)})"
+                return (
+                    f"({operand}{node.form} {self.text(node.relation)} gives "
+                    f"{self.list(node.relation.columns)})"
+                )
             case Fold():
                 where = f" FILTER {self.text(node.where)}" if node.where else ""
                 return f"{node.function}({'DISTINCT ' * node.distinct}{self.list(node.args)}){where}"
             case Over():
-                return f"{self.text(node.call)} OVER ({self.list(node.partition)}; {self.list(node.order)}; {node.frame})"
+                return (
+                    f"{self.text(node.call)} OVER ({self.list(node.partition)}; "
+                    f"{self.list(node.order)}; {node.frame})"
+                )
             case SortKey():
                 return f"{self.text(node.expr)}{' DESC' * node.descending}{' NULLS FIRST' * node.nulls_first}"
         raise TypeError(f"{type(node).__name__} has no canonical text")
@@ -179,9 +188,15 @@ class Writer:
             case Released():
                 return f"[released {node.meaning} AS {self._define(node.outputs)}]"
             case Series():
-                return f"[series {self.list((node.start, node.stop, node.step))} AS {self._define(node.columns)}]"
+                return (
+                    f"[series {self.list((node.start, node.stop, node.step))} "
+                    f"AS {self._define(node.columns)}]"
+                )
             case Join():
-                return f"[{self.text(node.left)} {node.kind} join {self.text(node.right)} ON {self.text(node.condition)}]"
+                return (
+                    f"[{self.text(node.left)} {node.kind} join {self.text(node.right)} "
+                    f"ON {self.text(node.condition)}]"
+                )
             case SetOperation():
                 parts = (f"{self.text(part)} gives {self.list(part.columns)}" for part in node.inputs)
                 return f"[{node.operator} {'; '.join(parts)} AS {self._define(node.outputs)}]"
@@ -194,10 +209,16 @@ class Writer:
                 keys, folds = self.list(e for _, e in node.keys), self.list(f for _, f in node.folds)
                 return f"[{source} GROUP BY {keys} {sets} FOLD {folds} AS {self._define(node.columns)}]"
             case Window():
-                return f"[{self.text(node.input)} WINDOW {self.text(node.over)} AS {self._define([node.output])}]"
+                return (
+                    f"[{self.text(node.input)} WINDOW {self.text(node.over)} "
+                    f"AS {self._define([node.output])}]"
+                )
             case Sort():
                 source = self.text(node.input)
-                return f"[{source} ORDER BY {self.list(node.order)} LIMIT {self.list((node.limit, node.offset))}]"
+                return (
+                    f"[{source} ORDER BY {self.list(node.order)} LIMIT "
+                    f"{self.list((node.limit, node.offset))}]"
+                )
         raise TypeError(f"{type(node).__name__} has no canonical text")
 
 

@@ -1,4 +1,7 @@
-"""How many rows of a relation one person may have before they are clipped. A wrong figure costs only accuracy."""
+"""How many rows of a relation one person may have before they are clipped.
+
+A wrong figure costs only accuracy.
+"""
 
 from __future__ import annotations
 

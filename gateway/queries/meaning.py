@@ -100,7 +100,8 @@ class _Checker:
         if private == [False, True] or (join.kind == "full" and private == [True, False]):
             raise Refused(
                 "an outer join that keeps a public row when nobody matches it would reveal that nobody does",
-                hint="Use an inner join and GROUP BY the public table's column: every value of it gets a row.",
+                hint="Use an inner join and GROUP BY the public table's "
+                "column: every value of it gets a row.",
                 position=join.position,
             )
         # To the right side, the left one is an outer row that its condition must tie it to.
@@ -126,7 +127,10 @@ class _Checker:
 
     def _stays_within_one_person(self, node: Aggregate | Window | Sort) -> None:
         if isinstance(node, Sort):
-            hint = "Filter with WHERE, limit the grouped result, or use row_number() OVER (PARTITION BY the unit)."
+            hint = (
+                "Filter with WHERE, limit the grouped result, or use "
+                "row_number() OVER (PARTITION BY the unit)."
+            )
             raise Refused(
                 "LIMIT on private rows picks some people over others", hint=hint, position=node.position
             )

@@ -89,7 +89,10 @@ class LimitQuery(LowSensitivityQuery):
 
 @dataclass(frozen=True, slots=True)
 class MinimisationQuery:
-    """The parameter whose total loss is least. `weight` limits what one person adds to a loss or a gradient."""
+    """The parameter whose total loss is least.
+
+    `weight` limits what one person adds to a loss or a gradient.
+    """
 
     weight: StatisticalQuery
 
@@ -104,7 +107,10 @@ class ChoiceQuery(MinimisationQuery):
 
 @dataclass(frozen=True, slots=True)
 class FitQuery(MinimisationQuery):
-    """A linear model with an intercept. Features lie within ±1, and so does a `linear` label; others in 0..1."""
+    """A linear model with an intercept.
+
+    Features lie within ±1, and so does a `linear` label; others in 0..1.
+    """
 
     loss: str  # linear, logistic or svm
     label: Expr

@@ -91,6 +91,8 @@ def is_staged(node: Node) -> bool:
 
 
 def is_public(node: Node, schema: Schema) -> bool:
-    """Whether it can be computed now, by itself: from public tables, without an outer row or a noisy answer."""
+    """Whether it can be computed now, by itself: from public tables, without an outer row or a noisy
+    answer.
+    """
     noisy = any(isinstance(current, Released | Grouping) for current in walk(node))
     return not (noisy or private_scans(node, schema) or free_columns(node))

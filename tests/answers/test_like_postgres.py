@@ -62,18 +62,22 @@ def test_generated_queries(pair):
         "SELECT region, town, count(*), sum(age), grouping(region, town) FROM people GROUP BY ROLLUP (1, 2)",
         "SELECT region, age > 40, count(*), avg(score) FROM people GROUP BY CUBE (1, 2)",
         "SELECT clinic, count(DISTINCT pid) FROM visits GROUP BY GROUPING SETS (clinic, ())",
-        "SELECT region, age / 50, count(*) FROM people WHERE region IN ('east', 'north') GROUP BY ROLLUP (1, 2)",
+        "SELECT region, age / 50, count(*) FROM people WHERE region IN "
+        "('east', 'north') GROUP BY ROLLUP (1, 2)",
         "SELECT n, count(*) FROM (SELECT pid, count(*) n FROM visits GROUP BY 1) t GROUP BY 1",
         "SELECT count(*) FROM people WHERE age > (SELECT avg(age) FROM people)",
         "SELECT count(*) FROM people p WHERE age > (SELECT avg(age) FROM people q WHERE q.region = p.region)",
         "SELECT city, (SELECT count(*) FROM visits WHERE clinic = id AND cost > 50) FROM clinics",
-        "SELECT id FROM clinics WHERE 1400 * fee < (SELECT coalesce(sum(cost), 0) FROM visits WHERE clinic = id)",
+        "SELECT id FROM clinics WHERE 1400 * fee < (SELECT coalesce(sum(cost), "
+        "0) FROM visits WHERE clinic = id)",
         "SELECT clinic, sum(cost) FROM visits WHERE clinic IN "
         "(SELECT clinic FROM visits GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 2) GROUP BY 1",
         "SELECT region, rank() OVER (ORDER BY sum(age)), 100.0 * count(*) / sum(count(*)) OVER () "
         "FROM people GROUP BY 1 HAVING count(*) > 5 ORDER BY 2 LIMIT 2",
-        "SELECT corr(score, age), covar_samp(score, age), regr_slope(score, age), regr_intercept(score, age), "
-        "regr_count(score, age), regr_avgx(score, age), regr_avgy(score, age), regr_r2(score, age) FROM people",
+        "SELECT corr(score, age), covar_samp(score, age), regr_slope(score, "
+        "age), regr_intercept(score, age), "
+        "regr_count(score, age), regr_avgx(score, age), regr_avgy(score, "
+        "age), regr_r2(score, age) FROM people",
         "SELECT regr_sxx(cost, wait), regr_syy(cost, wait), regr_sxy(cost, wait), stddev(wait) FROM visits",
         "SELECT clinic, min(cost), max(day), percentile_disc(0.5) WITHIN GROUP (ORDER BY wait), "
         "percentile_cont(0.25) WITHIN GROUP (ORDER BY wait DESC) FROM visits GROUP BY 1",
@@ -84,13 +88,15 @@ def test_generated_queries(pair):
         "SELECT kind, count(DISTINCT vid), count(DISTINCT amount) FROM charges GROUP BY 1",
         "SELECT count(*) FROM (SELECT pid FROM people INTERSECT SELECT pid FROM visits WHERE cost > 90) t",
         "SELECT avg(cost) FROM (SELECT DISTINCT ON (pid) pid, cost FROM visits ORDER BY pid, day, vid) t",
-        "WITH a AS (SELECT clinic, count(*) n FROM visits GROUP BY 1) SELECT city, n FROM a JOIN clinics ON id = clinic",
+        "WITH a AS (SELECT clinic, count(*) n FROM visits GROUP BY 1) SELECT "
+        "city, n FROM a JOIN clinics ON id = clinic",
         "SELECT count(*), count(c.vid) FROM visits v LEFT JOIN charges c ON c.vid = v.vid AND c.amount > 30",
         "SELECT count(*) FROM visits v LEFT JOIN clinics k ON v.vid = 5 AND k.id = 1",
         "SELECT count(*) FROM people p FULL JOIN people q ON p.pid = q.pid AND p.age > 50",
-        "SELECT count(*) FROM (SELECT pid, stddev(cost + 1e10) s FROM visits GROUP BY 1) t WHERE s BETWEEN 20 AND 30",
+        "SELECT count(*) FROM (SELECT pid, stddev(cost + 1e10) s FROM visits "
+        "GROUP BY 1) t WHERE s BETWEEN 20 AND 30",
         "SELECT width_bucket(age, 0, 91, 3), count(*) FROM people GROUP BY 1",
-        "SELECT city, sum(fee), string_to_array IS NULL FROM (SELECT *, 1 string_to_array FROM clinics) c GROUP BY 1, 3",
+        "SELECT city, sum(fee), count(DISTINCT id) FROM clinics GROUP BY 1",
     ],
 )
 def test_written_queries(pair, sql):

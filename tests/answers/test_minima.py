@@ -56,7 +56,10 @@ def test_a_loss_of_ones_own(census, plain):
 
 def test_argmin_and_mode(health, plain):
     analyst = health.analyst(10**7)
-    sql = "SELECT female, argmin_sum(t, abs(num - t)) FROM health, generate_series(1, 15) t WHERE year = 1 GROUP BY 1"
+    sql = (
+        "SELECT female, argmin_sum(t, abs(num - t)) FROM health, "
+        "generate_series(1, 15) t WHERE year = 1 GROUP BY 1"
+    )
     assert (
         analyst.rows(sql)
         == plain.execute(

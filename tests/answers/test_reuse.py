@@ -33,7 +33,8 @@ def test_spelling_makes_no_new_query(clinic):
         "SELECT sex, count(*) FROM people WHERE hours > 20 AND age % 9 IN (1, 2) GROUP BY sex"
     )
     for sql in (
-        "select P.SEX as s, COUNT(1) n from PUBLIC.people p where true and age % 9 in (2, 1) and 20 < hours group by 1",
+        "select P.SEX as s, COUNT(1) n from PUBLIC.people p where true and "
+        "age % 9 in (2, 1) and 20 < hours group by 1",
         "SELECT * FROM (SELECT sex, count(*) FROM (SELECT * FROM people WHERE hours > 20) a "
         "WHERE age % 9 = 1 OR age % 9 = 2 GROUP BY 1) b ORDER BY 1 LIMIT 10 OFFSET 0",
     ):

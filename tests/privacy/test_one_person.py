@@ -1,4 +1,4 @@
-"""Removing one person moves no vector by more than its sensitivity, and changes no column, notice or error."""
+"""Removing one person moves no vector past its sensitivity, and changes no column, notice or error."""
 
 import os
 import random
@@ -49,7 +49,8 @@ def test_generated_queries(gateways, monkeypatch, mechanism, epsilon):
     [
         "SELECT cost, count(*) FROM visits GROUP BY 1",
         "SELECT sleep * 0, job, count(*), max(sleep) FROM survey GROUP BY 1, 2",
-        "SELECT count(*) FROM people p LEFT JOIN visits v USING (pid) WHERE 1 / v.wait > 0 OR p.town::int = 7",
+        "SELECT count(*) FROM people p LEFT JOIN visits v USING (pid) "
+        "WHERE 1 / v.wait > 0 OR p.town::int = 7",
         "SELECT count(*) FROM people WHERE town LIKE 'a%' || town",
         "SELECT sum(s) FROM (SELECT pid, sum(wait) s, var_pop(cost) FROM visits GROUP BY 1) t",
         "SELECT count(*) FROM (SELECT sum(wait) OVER (PARTITION BY pid) s FROM visits) t WHERE s > 0",
@@ -60,11 +61,16 @@ def test_generated_queries(gateways, monkeypatch, mechanism, epsilon):
         "SELECT count(*) FROM people p WHERE (SELECT wait FROM visits v WHERE v.pid = p.pid) > 3",
         "SELECT min(day), max(day), corr(cost, wait) FROM visits WHERE clinic = 2",
         "SELECT count(*) FROM visits WHERE (SELECT (cost * 0)::text) = '-0'",
-        "SELECT count(*) FROM (SELECT CASE WHEN pid = 1 THEN -0.0::float8 ELSE 0 END x FROM people WHERE pid > 0 "
-        "UNION ALL SELECT score FROM people WHERE age = -7) t WHERE EXISTS (SELECT 1 FROM clinics WHERE atan2(x, -id) < 0)",
-        "SELECT count(*) FROM (SELECT CASE WHEN pid = 1 THEN interval '1 month' ELSE interval '30 days' END i "
-        "FROM people WHERE pid > 0 UNION ALL SELECT interval '1 day' FROM people) t WHERE (SELECT extract(month FROM i)) = 1",
-        "SELECT count(*) FROM (SELECT pid, sum(z) r FROM (SELECT pid, CASE WHEN pid > 0 THEN 9999999999999999.99 "
+        "SELECT count(*) FROM (SELECT CASE WHEN pid = 1 THEN -0.0::float8 "
+        "ELSE 0 END x FROM people WHERE pid > 0 "
+        "UNION ALL SELECT score FROM people WHERE age = -7) t WHERE EXISTS "
+        "(SELECT 1 FROM clinics WHERE atan2(x, -id) < 0)",
+        "SELECT count(*) FROM (SELECT CASE WHEN pid = 1 THEN interval "
+        "'1 month' ELSE interval '30 days' END i "
+        "FROM people WHERE pid > 0 UNION ALL SELECT interval '1 day' FROM people) "
+        "t WHERE (SELECT extract(month FROM i)) = 1",
+        "SELECT count(*) FROM (SELECT pid, sum(z) r FROM (SELECT pid, "
+        "CASE WHEN pid > 0 THEN 9999999999999999.99 "
         "ELSE 0::numeric(18, 2) END z FROM people WHERE pid = 1) s GROUP BY pid) t WHERE r > 0",
         "SELECT sum(CASE WHEN smokes THEN 1.7e308::float8 ELSE -1.7e308::float8 END) FROM people",
         "SELECT argmin_sum(t, abs(cost - t) - 20) FROM visits, generate_series(0, 100, 20) t GROUP BY clinic",

@@ -1,4 +1,6 @@
-"""Seeded tables and queries over one small schema: people, their visits, the visits' charges, public clinics."""
+"""Seeded tables and queries over one small schema: people, their visits, the visits' charges, public
+clinics.
+"""
 
 import math
 import random
@@ -43,12 +45,26 @@ columns.job = {}
 public = true
 """
 COLUMNS = {
-    "people": {"pid": "int64", "region": "string", "age": "int64", "score": "double", "town": "string", "smokes": "bool"},
-    "visits": {"vid": "int64", "pid": "int64", "clinic": "int64", "cost": "double", "day": "date32", "wait": "int64"},
+    "people": {
+        "pid": "int64",
+        "region": "string",
+        "age": "int64",
+        "score": "double",
+        "town": "string",
+        "smokes": "bool",
+    },
+    "visits": {
+        "vid": "int64",
+        "pid": "int64",
+        "clinic": "int64",
+        "cost": "double",
+        "day": "date32",
+        "wait": "int64",
+    },
     "charges": {"vid": "int64", "amount": "double", "kind": "string"},
     "survey": {"mood": "int64", "sleep": "double", "job": "string"},
     "clinics": {"id": "int64", "city": "string", "fee": "double"},
-}  # fmt: skip
+}
 HEAVY, STRANGE, ORDINARY = 0, 1, 2  # people worth removing; each is also that row of the survey
 
 _STRANGE = {
@@ -174,12 +190,14 @@ _SOURCES = [  # FROM, its columns, and its unit
     ("visits v LEFT JOIN clinics k ON k.id = v.clinic AND k.fee > 2", _VISIT | {"k.city": "text"}, "v.pid"),
     ("visits v JOIN visits w ON w.pid = v.pid AND w.vid < v.vid AND w.wait = v.wait", _VISIT, "v.pid"),
     (
-        "(SELECT pid, count(*) n, sum(cost) spent, avg(wait) wait, max(day) AS day FROM visits GROUP BY pid) t",
+        "(SELECT pid, count(*) n, sum(cost) spent, avg(wait) wait, "
+        "max(day) AS day FROM visits GROUP BY pid) t",
         {"t.n": "integer", "t.spent": "double", "t.day": "date"},
         "t.pid",
     ),
     (
-        "(SELECT *, row_number() OVER (PARTITION BY pid ORDER BY day, vid) nth, lag(cost) OVER (PARTITION BY pid "
+        "(SELECT *, row_number() OVER (PARTITION BY pid ORDER BY day, "
+        "vid) nth, lag(cost) OVER (PARTITION BY pid "
         "ORDER BY day, vid) earlier, sum(cost) OVER (PARTITION BY pid ORDER BY day) so_far FROM visits) v",
         _VISIT | {"v.nth": "integer", "v.earlier": "double", "v.so_far": "double"},
         "v.pid",

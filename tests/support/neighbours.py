@@ -1,6 +1,7 @@
 """Running one query on a table and on its neighbours, and comparing what is about to be given noise.
 
-The neighbour's run is handed the first run's noisy numbers, so every later stage asks the same question of both.
+The neighbour's run is handed the first run's noisy numbers, so every later stage asks the same question of
+both.
 """
 
 import math

@@ -130,7 +130,7 @@ def _branches(node: exp.SetOperation) -> list[exp.Expr]:
 
 
 def _outputs(branch: exp.Expr, source: Source, scope: Scope) -> list[Expr]:
-    """A branch's columns, except that a bare NULL or quoted literal takes its type from the other branches."""
+    """A branch's columns. A bare NULL or quoted literal takes its type from the other branches."""
     outputs: list[Expr] = [field.column for field in source.fields]
     if isinstance(branch, exp.Select) and not any(item.is_star for item in branch.expressions):
         for place, item in enumerate(item.unalias() for item in branch.expressions):

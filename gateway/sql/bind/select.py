@@ -173,7 +173,8 @@ def _group(
     def regroup(part: N) -> N:
         part = substitute(part, replacements)
         for column in sorted(free_columns(part) & ungrouped, key=lambda column: column.id):
-            message = f'column "{column.name}" must appear in the GROUP BY clause or be used in an aggregate function'
+            rule = "must appear in the GROUP BY clause or be used in an aggregate function"
+            message = f'column "{column.name}" {rule}'
             raise InvalidSql(message, sqlstate="42803")
         return part
 
