@@ -42,7 +42,8 @@ def switch(text: str) -> str:
 
 
 def milliseconds(text: str) -> int:
-    """>>> milliseconds("1.5s"), milliseconds("20")
+    """
+    >>> milliseconds("1.5s"), milliseconds("20")
     (1500, 20)
     """
     match = _DURATION.fullmatch(text.strip())

@@ -2,7 +2,7 @@
 -- parameters follow a colon, separated by |.
 
 -- session facts
-SELECT current_user, session_user, user AS a, current_role AS b, current_database(), current_catalog, current_schema,
+SELECT current_user, session_user, user, current_role, current_database(), current_catalog, current_schema,
     current_schema(), current_schemas(true), current_schemas(false), pg_is_in_recovery(), getdatabaseencoding();
 
 -- settings
