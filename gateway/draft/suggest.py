@@ -74,8 +74,9 @@ def _max_rows(survey: Survey, rows: str, owner: str) -> int:
 def _suggest_bounds(survey: Survey, table: DraftTable, column: DraftColumn) -> None:
     value = f"extract(year FROM {quoted(column.name)})" if column.type.is_time else quoted(column.name)
     usable = f"{value} BETWEEN 1 AND 9999" if column.type.is_time else f"{value} BETWEEN -1e15 AND 1e15"
-    ((low, high),) = survey.rows(
-        f"SELECT min({value}), max({value}) FROM {table.relation} AS t WHERE {usable}"
+    ((low, high, complete),) = survey.rows(
+        f"SELECT min({value}), max({value}), count(*) = (SELECT count(*) FROM {table.relation} AS whole) "
+        f"FROM {table.relation} AS t WHERE {usable}"
     )
     if low is None:
         return
@@ -92,6 +93,8 @@ def _suggest_bounds(survey: Survey, table: DraftTable, column: DraftColumn) -> N
         grid = Decimal(1).scaleb(-min(column.type.scale, 10))
         least, most = least.quantize(grid, ROUND_FLOOR), most.quantize(grid, ROUND_CEILING)
     column.suggested = {"min": least, "max": most}
+    if complete:
+        column.suggested["not_null"] = True
     if table.reading and least >= 10_000 and most <= 60_000 and _DATE_NAME.search(column.name):
         survey.notes.append(
             f"{table.name}.{column.name} may be a spreadsheet's count of days; "

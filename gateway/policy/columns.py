@@ -77,7 +77,9 @@ def column_schema(key: tuple[str, ...], column: ColumnPolicy, type: Type) -> Col
             raise Mistake((*key, word), f"only dates and timestamps have this key, and this is {type}")
     if column.grain in ("minute", "hour") and type.kind is Kind.DATE:
         raise Mistake((*key, "grain"), f'expected "day" or longer for a date, found {shown(column.grain)}')
-    return ColumnSchema(key[-1], type, low, high, values, column.description, column.grain)
+    return ColumnSchema(
+        key[-1], type, low, high, values, column.description, column.grain, bool(column.not_null)
+    )
 
 
 def table_schema(

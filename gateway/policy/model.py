@@ -82,6 +82,7 @@ class ColumnPolicy(Section):
     min: Bound | None = None
     max: Bound | None = None
     values: Constants | None = None
+    not_null: Flag | None = None
     grain: Annotated[str, one_of(*GRAINS)] | None = None
     dates: Annotated[str, one_of(*DATE_STYLES)] | None = None
     missing: Texts | None = None

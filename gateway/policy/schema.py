@@ -21,6 +21,7 @@ class ColumnSchema:
     values: tuple[Value, ...] | None = None
     description: str | None = field(default=None, compare=False, repr=False)
     grain: str | None = None  # ranges on a date or timestamp snap to it
+    not_null: bool = False  # the owner's word, on which accuracy may rest but privacy may not
 
 
 @dataclass(frozen=True, slots=True)

@@ -50,6 +50,11 @@ def test_a_repeated_key_fails_after_the_report(gateway, tmp_path):
     assert "visits: 7 rows" in outcome.out and "visits.visit must be unique" in outcome.err
 
 
+def test_nulls_in_a_column_declared_not_null(gateway, tmp_path):
+    write_policy(tmp_path, SURVEY.replace("1000", "1000, not_null = true"), t=NUMBERS + "NaN\nmany\n")
+    assert "t.n: 2 NULLs despite not_null" in gateway("check").out
+
+
 def test_a_total_without_a_label_is_noticed(gateway, tmp_path):
     write_policy(tmp_path, SURVEY, t=NUMBERS + "21\n")
     assert "t.n: one value is the sum of all others" in gateway("check").out

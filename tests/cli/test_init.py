@@ -41,7 +41,7 @@ def loaded(folder, table):
 def take_suggestions(folder):
     policy = folder / "gateway.toml"
     policy.write_text(
-        re.sub(r'(?m)^# (?=max_rows|\S*\.(min|max|values) =|".*"\.|   |\])', "", policy.read_text())
+        re.sub(r'(?m)^# (?=max_rows|\S*\.(min|max|values|not_null) =|".*"\.|   |\])', "", policy.read_text())
     )
 
 
@@ -103,8 +103,8 @@ def test_what_the_rows_show_is_only_suggested(gateway, tmp_path):
     take_suggestions(tmp_path)
     assert tables(tmp_path)["t"]["columns"] == {
         "id": {"type": "integer"},
-        "age": {"type": "integer", "min": 0, "max": 80},
-        'pay "net"': {"type": "double", "min": 0, "max": 90_000},
+        "age": {"type": "integer", "min": 0, "max": 80, "not_null": True},
+        'pay "net"': {"type": "double", "min": 0, "max": 90_000, "not_null": True},
         "kind": {"type": "text", "values": ["a\n[x]", "b\n[x]"]},
         "day": {"type": "date", "min": date(2021, 1, 1), "max": date(2021, 12, 31)},
     }
@@ -217,7 +217,12 @@ def assert_the_shop(outcome, folder):
         "charges": {"column": "visit", "table": "visits", "key": "id"},
     }
     assert [drafted[name]["max_rows"] for name in ("people", "visits", "charges")] == [1, 2, 5]
-    assert drafted["charges"]["columns"]["amount"] == {"type": "decimal", "min": 0, "max": 110}
+    assert drafted["charges"]["columns"]["amount"] == {
+        "type": "decimal",
+        "min": 0,
+        "max": 110,
+        "not_null": True,
+    }
     assert drafted["charges"]["columns"]["kind"]["values"] == ["fee"]
 
 

@@ -22,6 +22,15 @@ def test_version(gateway):
     assert gateway("--version").out == f"gateway {version('stable-gateway')}\n"
 
 
+def test_bash_completes_commands_and_options():
+    script = f"""
+        eval "$(_GATEWAY_COMPLETE=source_bash {GATEWAY})"
+        COMP_WORDS=(gateway ini) COMP_CWORD=1; _gateway_completion {GATEWAY}; echo "${{COMPREPLY[@]}}"
+        COMP_WORDS=(gateway init --un) COMP_CWORD=2; _gateway_completion {GATEWAY}; echo "${{COMPREPLY[@]}}"
+    """
+    assert subprocess.run(["bash", "-c", script], capture_output=True, text=True).stdout == "init\n--unit\n"
+
+
 def test_help_imports_nothing_heavy():
     code = "import sys, gateway.cli.main; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
