@@ -121,7 +121,7 @@ def _misfits(table: TableSchema, fit: TableFit, found: Inspection) -> Iterator[s
         if it.unlisted and it.column.name not in told:
             yield f"{name}: {_counted(it.unlisted, 'cell')} outside the declared values"
         if it.column.not_null and it.nulls:
-            yield f"{name}: {_counted(it.nulls, 'NULL')} despite not_null, which will skew its count and average"
+            yield f"{name}: {_counted(it.nulls, 'NULL')} despite not_null, which skews count and avg"
         if it.holds_total:
             yield f"{name}: one value is the sum of all others; if its row is a total, remove it"
 
