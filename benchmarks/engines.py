@@ -128,6 +128,14 @@ def ask_all(config):
     print(int(peak.split()[1]) / 1024)
 
 
+def own_cpu(gateway):
+    """Milliseconds of this process's CPU for one new statement."""
+    analysts, start = [gateway.analyst() for _ in range(RUNS)], time.process_time()
+    for analyst in analysts:
+        analyst.ask(CASES["people: by group"][0])
+    return (time.process_time() - start) * 1000 / RUNS
+
+
 def show(label, *cells):
     print(f"{label:18}" + "".join(f"{cell:>12}" for cell in cells), flush=True)
 
@@ -153,6 +161,7 @@ def measure(name, rows, folder):
                 clock, cpu = best(engine, lambda bare=bare: engine.run(bare))
                 ours, our_cpu = best(engine, lambda sql=sql: gateway.analyst().ask(sql))
                 show(label, *(f"{it:.2f}" for it in (clock, ours, ours / clock, cpu, our_cpu, our_cpu / cpu)))
+            print(f"gateway's own CPU: {own_cpu(gateway):.0f} ms a statement")
         print(
             "gateway's peak memory:",
             ", ".join(f"{mb:.0f} MB at {size:,} rows" for size, mb in memory.items()),

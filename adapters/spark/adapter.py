@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from pyspark.sql.connect.dataframe import DataFrame
+from pyspark.sql.connect.plan import SQL
 from pyspark.sql.connect.session import SparkSession
 from pyspark.sql.types import StructField
 
@@ -108,8 +110,8 @@ class _Snapshot:
 
         def action(session: SparkSession) -> list[list[Any]]:
             for name, sql in query.stages.items():
-                self._keep(session.sql(sql).localCheckpoint(), name)
-            return [column.to_pylist() for column in session.sql(query.sql).toArrow().columns]
+                self._keep(_frame(session, sql).localCheckpoint(), name)
+            return [column.to_pylist() for column in _frame(session, query.sql).toArrow().columns]
 
         found, wanted = self._call(action), [column.type for column in tree.columns]
         if not wanted:
@@ -142,7 +144,7 @@ class _Snapshot:
                     raise
                 self._verified.add(name)
         if trials := [trial for trial in query.scalars.trials if trial not in self._tried]:
-            self._call(lambda session: session.sql(f"SELECT {', '.join(trials)}").toArrow())
+            self._call(lambda session: _frame(session, f"SELECT {', '.join(trials)}").toArrow())
             self._tried.update(trials)
         return query
 
@@ -154,6 +156,11 @@ class _Snapshot:
                 return action(session)
 
         return self._sessions.call(session, exclusive, self._control)
+
+
+def _frame(session: SparkSession, sql: str) -> DataFrame:
+    """`session.sql` would have the query analysed twice, which can take longer than running it."""
+    return DataFrame(SQL(sql), session)
 
 
 def _column(field: StructField) -> SourceColumn:

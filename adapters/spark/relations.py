@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import secrets
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
 
 from adapters import build
 from adapters.live import Field, LiveTable
@@ -17,6 +19,7 @@ from adapters.sql.scalars import size_of
 from adapters.sql.subqueries import hoisted, joined
 from adapters.tree import (
     Column,
+    Expr,
     Fold,
     Join,
     Literal,
@@ -88,7 +91,20 @@ class SparkRenderer(LiveRenderer):
         return name
 
     def prepared(self, source: Relation, nodes: list[N]) -> tuple[Relation, list[N]]:
-        return hoisted(*joined(source, nodes), every=True)  # a lambda or an aggregate cannot hold a subquery
+        """No lambda or aggregate can hold a subquery, and a sum in parts reads its value many times."""
+        source, nodes = hoisted(*joined(source, nodes), every=True)
+        summed: dict[Expr, Column] = {}
+
+        def named(node: Any) -> Any:
+            if isinstance(node, Fold) and node.function == "sum" and not isinstance(node.args[0], Column):
+                (value,) = node.args
+                return replace(node, args=(summed.setdefault(value, build.new_column(value.type)),))
+            return node
+
+        nodes = list(map(named, nodes))
+        return build.extend(
+            source, [(it, value) for value, it in summed.items()]
+        ) if summed else source, nodes
 
     def project(self, node: Project) -> Select:
         """A subquery that is a whole item is already where `prepared` would put it."""

@@ -273,3 +273,11 @@ def test_gateways_on_one_ledger_share_budgets_and_answers(database, postgres):
         there.ask("SELECT count(*) FROM orders")
         with pytest.raises(Denied):
             here.ask("SELECT count(*) FROM orders WHERE total > 5")
+
+
+def test_multiplicative_weights_read_the_live_rows(database):
+    table = 'source_table = "lines"\none_row_per_unit = true\npmw = { columns = ["units"] }\n'
+    with serving(database.policy(f"[tables.t]\n{table}columns.units = {{ min = 1, max = 4 }}\n")) as gateway:
+        result = gateway.analyst(1000).ask("SELECT count(*) FROM t WHERE units = 2", mechanism="pmw")
+        assert result.rows[0][0] == pytest.approx(300, abs=30)
+        assert any("Data read at" in notice.message for notice in result.notices)

@@ -94,3 +94,22 @@ def test_generated_queries(live_engine, hostile, monkeypatch):
         except Refused as error:
             assert "database" not in error.message, sql
     assert trees > count
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT argmin_sum(t, abs(clinic - t)) FROM visits, generate_series(1, 4) AS t",
+        "SELECT fit_linear(cost, clinic) FROM visits",
+        """SELECT count(*) FROM visits v WHERE wait NOT IN (SELECT age FROM people p WHERE p.pid = v.pid)
+           OR cost > 50 AND clinic IN (SELECT w.wait FROM visits w WHERE w.pid = v.pid)""",
+        """SELECT sum(m), count(*) FROM (SELECT pid, percentile_cont(0.5) WITHIN GROUP (ORDER BY clinic) m
+           FROM visits GROUP BY 1) t WHERE m >= ALL (SELECT clinic FROM visits v WHERE v.pid = t.pid)""",
+        """SELECT r, q, count(*), sum(n) FROM (SELECT rank() OVER w r, ntile(2) OVER w q, nth_value(clinic, 2)
+           OVER (w ROWS BETWEEN 1 PRECEDING AND 2 FOLLOWING) n FROM visits
+           WINDOW w AS (PARTITION BY pid ORDER BY day)) t GROUP BY 1, 2""",
+    ],
+)
+def test_minima_subqueries_and_windows(hostile, monkeypatch, sql):
+    assert hostile.ask(sql, monkeypatch)
