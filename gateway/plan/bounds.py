@@ -52,7 +52,7 @@ def declared_range(column: ColumnSchema) -> Range:
         default if bound is None else to_number(bound, column.type)
         for bound, default in ((column.low, -math.inf), (column.high, math.inf))
     )
-    whole, certain = column.type.kind in (Kind.INTEGER, Kind.DATE), getattr(column, "not_null", False)
+    whole, certain = column.type.kind in (Kind.INTEGER, Kind.DATE), column.not_null
     return Range(
         low,
         high,
