@@ -1,0 +1,111 @@
+"""The self-test passes the gateway as it is, and catches faults that are planted here."""
+
+import json
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from accountant import Accountant, Gaussian
+from adapters import build
+from gateway.cli.selftest import selftest
+from gateway.core import bounding, sampler
+from gateway.errors import GatewayError, UsageError
+from gateway.mechanisms import keys
+from gateway.mechanisms.noise import GaussianNoise
+from gateway.mechanisms.sparse import Epoch
+from gateway.selftest import AUDITS, run_audit
+
+
+def halved_noise(patch):
+    for name in ("rounded_normal", "geometric"):
+        draw = getattr(sampler, name)
+        patch.setattr(sampler, name, lambda scale, size, draw=draw, **rest: draw(scale / 2, size, **rest))
+
+
+def missing_clip(patch):
+    patch.setattr(bounding, "_factor", lambda *_: build.integer(bounding._WHOLE))
+
+
+def low_threshold(patch):
+    threshold = keys.threshold
+    patch.setattr(keys, "threshold", lambda *given: threshold(*given) * 3 // 4)
+
+
+def one_draw_charged(patch):
+    patch.setattr(GaussianNoise, "costs", lambda noise, draws: [noise.cost])
+
+
+def limits_not_charged(patch):
+    charge = Accountant.charge
+
+    def without_the_cheap_stage(accountant, analyst, costs, *rest, **options):
+        dearest = max(cost.mu_squared for (cost,) in costs.values())
+        kept = {
+            key: [cost if cost.mu_squared > dearest / 2 else Gaussian(0)] for key, (cost,) in costs.items()
+        }
+        return charge(accountant, analyst, kept, *rest, **options)
+
+    patch.setattr(Accountant, "charge", without_the_cheap_stage)
+
+
+def noiseless_verdicts(patch):
+    patch.setattr(Epoch, "is_above", lambda _, gap, threshold, offset: gap >= threshold + offset)
+
+
+def audited(name, rounds, risk):
+    return run_audit(AUDITS[name], (rounds - 0.5) / AUDITS[name].rounds, risk)
+
+
+@pytest.mark.parametrize("name", AUDITS)
+def test_the_gateway_keeps_within_its_charge(name):
+    finding = audited(name, 1, 1e-7)
+    assert finding.charged > 0 and not finding.leaks
+    if finding.trials >= 2000 and finding.unit != "δ":
+        assert finding.measured > 0
+
+
+@pytest.mark.parametrize(
+    ("plant", "name", "rounds"),
+    [
+        (halved_noise, "gaussian", 1),
+        (halved_noise, "laplace", 2),
+        (halved_noise, "shared-keys", 1),
+        (halved_noise, "quantiles", 2),
+        (halved_noise, "exponential", 1),
+        (halved_noise, "sparse-answers", 1),
+        (missing_clip, "gaussian", 1),
+        (low_threshold, "lone-keys", 1),
+        (one_draw_charged, "quantiles", 1),
+        (one_draw_charged, "fits", 6),
+        # These get few trials from a statement, so they take a minute.
+        pytest.param(halved_noise, "fits", 60, marks=pytest.mark.integration),
+        pytest.param(halved_noise, "found-bounds", 60, marks=pytest.mark.integration),
+        pytest.param(limits_not_charged, "found-bounds", 50, marks=pytest.mark.integration),
+        pytest.param(noiseless_verdicts, "sparse-verdicts", 600, marks=pytest.mark.integration),
+    ],
+)
+def test_a_planted_fault_is_caught(plant, name, rounds, monkeypatch):
+    plant(monkeypatch)
+    finding = audited(name, rounds, 0.01)
+    assert finding.leaks, finding
+
+
+def command(*arguments):
+    app = typer.Typer()
+    app.command()(selftest)
+    return CliRunner().invoke(app, arguments)
+
+
+def test_the_command_reports_a_leak_and_fails(monkeypatch):
+    missing_clip(monkeypatch)
+    result = command("laplace", "--effort", "0.01", "--format", "json")
+    (audit,) = json.loads(result.stdout)["audits"]
+    assert (audit["audit"], audit["unit"], audit["charged"], audit["verdict"]) == ("laplace", "ε", 1, "LEAKS")
+    assert type(result.exception) is GatewayError and "laplace" in result.exception.message
+
+
+@pytest.mark.parametrize("arguments", ["gauss", "--effort nan", "--effort 0", "--confidence 1"])
+def test_a_wrong_argument_is_named(arguments):
+    error = command(*arguments.split()).exception
+    assert isinstance(error, UsageError) and arguments.split()[0] in error.message
