@@ -9,7 +9,19 @@ from benchmarks.peers.worker import loaded, serve
 from benchmarks.suite.cases import DELTA, HIGHEST, MAX_ROWS
 
 TYPES = {"VARCHAR": "string", "DOUBLE": "float", "DATE": "datetime"}
-PRICE_UNIT = 100_000  # it refuses a noise scale above 1e7, so orders are priced in larger units
+PRICE_UNIT = 100_000  # it refuses a noise scale above 1e7, so prices are in larger units
+PRICES = {"orders": "o_totalprice", "lineitem": "l_extendedprice"}
+
+
+def once(function):
+    results = []
+
+    def first_result(argument):
+        if not results:
+            results.append(function(argument))
+        return results[0]
+
+    return first_result
 
 
 class AsPostgres:
@@ -36,9 +48,10 @@ class AsPostgres:
 class SmartNoise:
     def __init__(self, folder):
         self._engine = loaded(folder)
-        repriced = f"SELECT * REPLACE (o_totalprice / {PRICE_UNIT} AS o_totalprice) FROM orders"
-        self._engine.execute(f"CREATE OR REPLACE TABLE orders AS {repriced}")
-        self._highest = HIGHEST | {"o_totalprice": HIGHEST["o_totalprice"] / PRICE_UNIT}
+        for table, price in PRICES.items():
+            repriced = f"SELECT * REPLACE ({price} / {PRICE_UNIT} AS {price}) FROM {table}"
+            self._engine.execute(f"CREATE OR REPLACE TABLE {table} AS {repriced}")
+        self._highest = HIGHEST | {price: HIGHEST[price] / PRICE_UNIT for price in PRICES.values()}
 
     def prepare(self, trial, timed):
         case = trial.case
@@ -56,14 +69,16 @@ class SmartNoise:
         for_keys = DELTA if trial.queries == 1 else DELTA / 2 / trial.queries
         each = epsilon_each(trial.epsilon, slack, round(statistics) * trial.queries)
         private = reader(each, for_keys * DELTA / delta)
-        if not timed:  # it would calibrate the same mechanisms again for each answer
-            mechanisms = private._get_mechanisms(private._rewrite(case.sql)[0])
-            private._get_mechanisms = lambda _: mechanisms
+        if not timed:  # it would parse, rewrite and calibrate again for each answer
+            for method in ("parse_query_string", "_rewrite_ast", "_get_mechanisms"):
+                setattr(private, method, once(getattr(private, method)))
 
         def answer():
             rows = private.execute(case.sql)[1:]
             if case.name == "customer":
                 return [(key, n, total * PRICE_UNIT, mean * PRICE_UNIT) for key, n, total, mean in rows]
+            if case.name == "grouped":
+                return [(*others, mean * PRICE_UNIT) for *others, mean in rows]
             return rows
 
         return answer

@@ -126,7 +126,7 @@ def against_epsilon(bench):
         for system in systems:
             for setting in system.settings(case, 100):
                 trials = (Trial(case, setting, epsilon, 100) for epsilon in EPSILONS)
-                curves[f"{system.name} ({setting})"] = [score(system, trial, 20) for trial in trials]
+                curves[f"{system.name} ({setting})"] = [score(system, trial, 10) for trial in trials]
     is_full = bench.peers and not bench.quick
     path = ROOT / "docs" / "images" / "error.png" if is_full else bench.cache / "error.png"
     _draw(case, curves, path)

@@ -31,31 +31,30 @@ def over_the_wire(bench):
     if shutil.which("pgbench") is None:
         raise SystemExit("pgbench is needed; it comes with PostgreSQL")
     fresh = f"\\set n random(1, 1000000000000)\n{COUNT.format('-:n')}"
-    stored, duration = COUNT.format(0), 1 if bench.quick else 5
+    stored = COUNT.format(0)
     with scratch() as folder, running(copied(EXAMPLES / "census", folder)) as server:
 
-        def rate(script, clients):
-            return _pgbench(
-                server.process.url(server.new_analyst(queries=ENDLESS)), script, clients, duration
-            )
+        def rate(script, clients, each):
+            url = server.process.url(server.new_analyst(queries=ENDLESS))
+            return _pgbench(url, script, clients, bench.runs(each))
 
-        rate(fresh, 1)  # warms up
+        rate(fresh, 1, 20)  # warms up
         rows = [
-            ["a fresh answer", *at_most(1000 / rate(fresh, 1), 10, " ms")],
-            ["a stored answer", *at_most(1000 / rate(stored, 1), 2, " ms")],
-            [f"fresh answers a second, {CLIENTS} clients", *at_least(rate(fresh, CLIENTS), 150)],
-            [f"stored answers a second, {CLIENTS} clients", *at_least(rate(stored, CLIENTS), 1000)],
+            ["a fresh answer", *at_most(1000 / rate(fresh, 1, 300), 10, " ms")],
+            ["a stored answer", *at_most(1000 / rate(stored, 1, 3000), 2, " ms")],
+            [f"fresh answers a second, {CLIENTS} clients", *at_least(rate(fresh, CLIENTS, 50), 150)],
+            [f"stored answers a second, {CLIENTS} clients", *at_least(rate(stored, CLIENTS, 500), 1000)],
         ]
     return (
-        f"{table(HEADER, rows)}\n\nMeans over {duration} s of pgbench on the same machine, for a "
-        "filtered count on the census, with the ledger on disk. Each fresh answer has a filter of its own."
+        f"{table(HEADER, rows)}\n\nMeans by pgbench on the same machine, for a filtered count on the census, "
+        "with the ledger on disk. Each fresh answer has a filter of its own."
     )
 
 
-def _pgbench(url, script, clients, duration):
+def _pgbench(url, script, clients, each):
     with scratch() as folder:
         (path := folder / "script.sql").write_text(f"{script};\n")
-        options = ["--no-vacuum", f"--file={path}", f"--client={clients}", f"--time={duration}"]
+        options = ["--no-vacuum", f"--file={path}", f"--client={clients}", f"--transactions={each}"]
         done = subprocess.run(["pgbench", *options, url], text=True, capture_output=True)
     if done.returncode:
         raise RuntimeError(f"pgbench failed: {done.stderr}")

@@ -58,24 +58,19 @@ class Peer:
         return _unless_refused(self._ask(trial, 1, timed=True))["seconds"]
 
     def answers(self, trial, runs):
-        """They are kept in the cache, since a pinned peer's errors do not change."""
+        """They are kept in the cache as they come, since a pinned peer's errors do not change."""
         if trial.setting.endswith("candidates"):
-            runs = min(runs, 20)  # each takes seconds
-        parts = (
-            self.name,
-            self._bench.scale,
-            trial.case.name,
-            trial.setting,
-            trial.epsilon,
-            trial.queries,
-            runs,
-        )
+            runs = min(runs, 10)  # each takes seconds, and most of the error is the candidates' spacing
+        parts = self.name, self._bench.scale, trial.case.name, trial.setting, trial.epsilon, trial.queries
         path = self._bench.cache / "answers" / f"{'_'.join(map(str, parts))}.json"
-        if not path.exists():
-            reply = self._ask(trial, runs, timed=False)
-            path.parent.mkdir(exist_ok=True)
-            path.write_text(json.dumps(reply))
-        return _unless_refused(json.loads(path.read_text()))["answers"]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        kept = json.loads(path.read_text()) if path.exists() else {"answers": []}
+        while (missing := runs - len(_unless_refused(kept)["answers"])) > 0:
+            reply = self._ask(trial, min(missing, 5), timed=False)
+            kept = reply if "refused" in reply else {"answers": kept["answers"] + reply["answers"]}
+            (partial := path.with_suffix(".partial")).write_text(json.dumps(kept))
+            partial.replace(path)
+        return kept["answers"]
 
     def _ask(self, trial, runs, timed):
         if self._worker is None:
