@@ -153,6 +153,8 @@ def measure(name, rows, folder):
         for size in (rows // 10, rows):
             engine.fill(size)
             memory[size] = peak_memory(config)
+            for ledger in folder.glob(f"{name}.db*"):
+                ledger.unlink()
         print(f"\n{name}, {rows:,} rows of {rows // ROWS_PER_PERSON:,} people; load {os.getloadavg()[0]:.1f}")
         show("", "plain s", "private s", "ratio", "plain CPU", "private CPU", "ratio")
         with serving(config) as gateway:
