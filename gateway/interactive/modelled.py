@@ -23,7 +23,7 @@ MAX_WEIGHTS = 10_000_000  # cells of the domain, times counts and sums
 
 
 class Modelled(Guessing):
-    calm_tests = 2000
+    calm_tests = 20_000
 
     def prepare(self) -> Sequence[object]:
         self.domain = domain_of(self.table)

@@ -7,12 +7,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from fractions import Fraction
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from accountant import LedgerError, Request, StateConflict
+from accountant.verify import verify
 from adapters.base import Control
 from gateway.errors import Denied, GatewayError, InternalError
 from gateway.interactive.parts import all_rows
@@ -122,6 +124,25 @@ def test_no_verdict_gets_out_while_the_ledger_cannot_be_written(gateway, monkeyp
         patch.setattr(gateway.service.accountant, "settle", fail)
         analyst.ask(sql, mechanism="pmw")
     assert analyst.value(sql, mechanism="pmw") > 0
+
+
+@pytest.mark.parametrize("lost", [0, 1, 2])
+def test_a_statement_that_dies_after_a_charge_is_not_charged_again(gateway, monkeypatch, lost):
+    accountant, calls, settle = gateway.service.accountant, count(), gateway.service.accountant.settle
+
+    def failing(*arguments, **options):  # the start, the opening and the verdict are stored in turn
+        if next(calls) == lost:
+            raise LedgerError("the ledger cannot be written")
+        return settle(*arguments, **options)
+
+    monkeypatch.setattr(accountant, "settle", failing)
+    analyst, sql = gateway.analyst(10), "SELECT avg((leak = y)::int) FROM holdout"
+    with pytest.raises(GatewayError):
+        analyst.ask(sql, mechanism="thresholdout")
+    assert analyst.value(sql, mechanism="thresholdout") == pytest.approx(0.5, abs=0.03)
+    assert float(analyst.spent) == pytest.approx(0.02)
+    accountant.flush()
+    assert verify(accountant.book).problem is None
 
 
 def test_the_threshold_shows_nowhere(gateway, caplog):

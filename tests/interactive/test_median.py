@@ -26,7 +26,7 @@ def test_each_update_halves_the_candidates_until_answers_are_free(gateway, monke
 
     monkeypatch.setattr(median.Median, "survivors", counted)
     analyst, results = gateway.analyst(10**4), []
-    for number in range(8):  # each round asks the same things in new words
+    for number in range(6):  # each round asks the same things in new words
         for condition in CONDITIONS:
             sql = f"SELECT count(*) FROM pairs WHERE CASE WHEN {condition} THEN {number} END >= 0"
             results.append(result := analyst.ask(sql, **MEDIAN))

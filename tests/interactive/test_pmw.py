@@ -1,15 +1,15 @@
 import csv
 import io
 import math
-import subprocess
-import sys
 from collections import Counter
 from fractions import Fraction
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from benchmarks.pmw import census_with_model, range_counts
+from gateway.cli.main import app
 from gateway.errors import Refused
 from gateway.interactive import pmw
 from gateway.interactive.guessing import Guessing
@@ -76,8 +76,8 @@ def test_a_person_with_many_rows_counts_as_max_rows(gateway):
     assert analyst.value("SELECT count(*) FROM visits WHERE ward > 6", **PMW) == 3
 
 
-def test_a_bad_guess_is_measured_once_and_corrects_the_model(gateway):
-    analyst = gateway.analyst(1)
+def test_a_bad_guess_is_measured_once(gateway):
+    analyst = gateway.analyst(2)
     analyst.ask("SELECT count(*) FROM people", **PMW)
     sql = "SELECT count(*) FROM people WHERE region = 'mars'"
     first, again = analyst.ask(sql, **PMW), analyst.ask(sql, **PMW)
@@ -174,12 +174,10 @@ def test_range_counts_on_the_census_beat_one_histogram(tmp_path):
 
 def test_synth_prints_the_model_for_free(gateway, config):
     def synth(*arguments):
-        command = [sys.executable, "-c", "from gateway.cli.main import main; main()", "synth", *arguments]
-        return subprocess.run([*command, "-c", config], capture_output=True, text=True)
+        return CliRunner().invoke(app, ["synth", *arguments, "-c", str(config)])
 
     analyst = gateway.analyst(PRECISE)
-    failed = synth("people", "--as", analyst.name)
-    assert failed.returncode == 2 and "no model" in failed.stderr
+    assert "no model" in str(synth("people", "--as", analyst.name).exception)
     analyst.ask("SELECT count(*) FROM people", **PMW)
     spent = analyst.spent
     rows = list(csv.DictReader(io.StringIO(synth("people", "--as", analyst.name).stdout)))

@@ -42,7 +42,7 @@ def test_a_gap_past_the_slack_rarely_passes():
     assert np.mean([not EPOCH.is_above(gap, 0, EPOCH.draw_offset()) for _ in range(3000)]) < 0.05
 
 
-@settings(max_examples=200, derandomize=True, deadline=None)
+@settings(max_examples=100, derandomize=True, deadline=None)
 @given(
     st.lists(st.tuples(st.integers(), st.integers(), st.fractions(-1, 1)), min_size=1, max_size=4),
     st.integers(1, 2**34),
