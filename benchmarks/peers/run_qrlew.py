@@ -18,11 +18,12 @@ from benchmarks.suite.cases import COLUMNS, DELTA, HIGHEST, MAX_ROWS, VALUES
 CUSTOMERS = [("customer", [], "c_custkey"), ("orders", [], "o_custkey")]
 ROWS = [("lineitem", [], "l_id")]
 GROUPS_OF_A_PERSON = {"customer": 5, "dates": MAX_ROWS}
+MOST_ROWS = 10_000_000  # not a table's true size, which is private, and to which it would clamp a count
 UNIQUE = ("c_custkey", "o_orderkey", "l_id")
 
 
 def describe(engine):
-    """It cannot reflect DuckDB, so it reflects an empty twin in SQLite and is told the true sizes."""
+    """It cannot reflect DuckDB, so it reflects an empty twin in SQLite."""
     columns = {table: engine.execute(f"DESCRIBE {table}").fetchall() for table in COLUMNS}
     twin = sqlalchemy.create_engine("sqlite://")
     with twin.begin() as connection:
@@ -31,7 +32,7 @@ def describe(engine):
             connection.execute(sqlalchemy.text(f"CREATE TABLE {table} ({listed})"))
     dataset = pyqrlew.Dataset.from_database("tpch", twin)
     sizes = json.loads(dataset.size)
-    write_sizes(sizes, engine, None)
+    write_sizes(sizes)
     head = {
         "@type": "sarus_data_spec/sarus_data_spec.Dataset",
         "uuid": sizes["dataset"],
@@ -50,17 +51,15 @@ def describe(engine):
     return dataset
 
 
-def write_sizes(node, engine, rows):
+def write_sizes(node):
     if isinstance(node, list):
         for item in node:
-            write_sizes(item, engine, rows)
+            write_sizes(item)
     elif isinstance(node, dict):
-        if node.get("name") in COLUMNS and "statistics" in node:
-            (rows,) = engine.execute(f"SELECT count(*) FROM {node['name']}").fetchone()
         for key, value in node.items():
-            if rows and key in ("struct", "integer", "float", "text", "datetime"):
-                value["size"] = str(rows)
-            write_sizes(value, engine, rows)
+            if key in ("struct", "integer", "float", "text", "datetime"):
+                value["size"] = str(MOST_ROWS)
+            write_sizes(value)
 
 
 def with_scan_kept(engine, sql):
@@ -100,9 +99,11 @@ class Qrlew:
         if trial.case.private_keys:
             delta = DELTA if trial.queries == 1 else DELTA / 2 / trial.queries
             return epsilon_each(trial.epsilon, DELTA / 2, trial.queries), delta
-        draws = str(self._rewritten(trial.case, 1.0, DELTA).dp_event().to_dict()).count("noise_multiplier")
+        probe = self._rewritten(trial.case, 1.0, DELTA)
+        shares = str(probe.dp_event().to_dict()).count("GaussianDpEvent")
+        draws = probe.relation().to_query().count("LN(RANDOM())")  # fewer, where two aggregates share a sum
         multiplier = math.sqrt(draws * trial.queries / (2 * rho_within(trial.epsilon, DELTA)))
-        return draws * math.sqrt(2 * math.log(1.25 * draws / DELTA)) / multiplier, DELTA
+        return shares * math.sqrt(2 * math.log(1.25 * shares / DELTA)) / multiplier, DELTA
 
     def _rewritten(self, case, epsilon, delta):
         return self._dataset.relation(case.sql).rewrite_with_differential_privacy(
