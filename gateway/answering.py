@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from fractions import Fraction
 from functools import partial
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -121,9 +122,12 @@ class Answering(ABC):
 
         found = self.asking.public.rows(filled(plan.result, rows))
         margins = _margins(found, plan)
+        shown = set(chain.from_iterable(margins or ()))
         values = found if margins is None else [row[: len(columns)] for row in found]
         result = Result(columns, values, tuple(dict.fromkeys(self.notices)), margins, float(confidence))
-        text = notices.margins_text(plan.tables, released, self.asking.settings) if plan.prices else None
+        text = (
+            notices.margins_text(plan.tables, released, self.asking.settings, shown) if plan.prices else None
+        )
         return Answer(result, text, self.read_at)
 
 

@@ -40,6 +40,7 @@ OPERATIONS: dict[str, Rule] = {
     "is_null": lambda _, operand: f"({operand} IS NULL)",
     "in": lambda _, operand, *items: f"({operand} IN ({', '.join(items)}))" if items else "false",
     "nullif": _nullif,
+    "element": function("list_extract"),  # its place is a positive literal
     **{name: function(name) for name in ("coalesce", "least", "greatest")},
     "cast": casts.cast,
     **numbers.RULES,

@@ -26,6 +26,7 @@ from adapters.tree import (
     Project,
     Relation,
     Rows,
+    SetOperation,
     Sort,
     SortKey,
     Subquery,
@@ -67,6 +68,8 @@ def steady(node: Any) -> Any:
         case Sort():
             ties = tuple(SortKey(column) for column in node.columns)
             return replace(node, input=_respelled(node.input), order=node.order + ties)
+        case SetOperation() if node.operator != "union":  # it keeps one spelling of equal rows
+            return replace(node, inputs=tuple(map(_respelled, node.inputs)))
         case Subquery(form="scalar") if not _has_one_row(node.relation):
             hint = "Aggregate inside it, as in (SELECT max(x) FROM …), add LIMIT 1, or use a join."
             message = "a subquery over private rows could return more than one row"

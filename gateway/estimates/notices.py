@@ -30,12 +30,15 @@ def percent(share: Fraction | float) -> str:
     return f"{100 * float(share):.4g}%"
 
 
-def margins_text(tables: Sequence[Table], released: Sequence[Tabulated], settings: Settings) -> str:
+def margins_text(
+    tables: Sequence[Table], released: Sequence[Tabulated], settings: Settings, shown: set[float | None]
+) -> str:
+    """`shown` are the margins in the result. Those of rows that HAVING or LIMIT dropped are left out."""
     parts, hidden = [], {table.units for table in tables}
     for number, (table, tabulated) in enumerate(zip(tables, released, strict=True)):
         for place, label in enumerate(() if number in hidden else table.labels, -len(table.labels) - 1):
             margins = cast("set[float]", {row[place] for row in tabulated.rows} - {None})
-            if margins:
+            if margins := (margins & shown) or margins:
                 least, most = (
                     figure(end) if math.isfinite(end) else "∞" for end in (min(margins), max(margins))
                 )
@@ -64,13 +67,19 @@ def choices_made(table: Table, tabulated: Tabulated) -> Iterator[Notice]:
                 warning=not shown,
             )
         limits = {query.of.label: found for query, found in measured.limits.items()}
-        if chosen := [f"{label} to {figure(found.limit)}" for label, found in limits.items() if found.limit]:
+        if chosen := [
+            f"{label} to {figure(found.limit)}"
+            for label, found in limits.items()
+            if found.limit and not found.fell_back
+        ]:
             yield Notice(
                 f"each person's whole contribution was limited, as found privately: {', '.join(chosen)}",
                 "Margins cover the noise, not what a limit cuts from the few people above it.",
             )
         for label, found in limits.items():
-            if found.limit is None and all(measured.axes):
+            if found.fell_back:
+                yield Notice(f"too few people to find a limit for {label}, so the declared one is used")
+            elif found.limit is None and all(measured.axes):
                 yield Notice(
                     f"{label} is NULL: finding a limit on one person's contribution takes about "
                     f"{figure(found.needed)} people of a similar size, and there are too few",

@@ -43,6 +43,7 @@ def release_sizes(reading: Reading, wanted: Sequence[tuple[LimitQuery, Noise]]) 
 class Found:
     limit: float | None  # None if too few people stood out from the noise, and nothing is declared
     needed: float  # how many people of about one size would have
+    fell_back: bool = False  # to the declared limit
 
 
 def found_limit(query: LimitQuery, answer: bytes) -> Found:
@@ -58,7 +59,9 @@ def found_limit(query: LimitQuery, answer: bytes) -> Found:
     top = _top(people, needed)
     if top is None:
         nobody = needed < 0.5
-        return Found(declared or (_edge(first) if nobody else None), needed)
+        return Found(
+            declared or (_edge(first) if nobody else None), needed, declared is not None and not nobody
+        )
     limit = _edge(first + top + (_headroom(people, top, deviation) if needed >= 0.5 else 0))
     return Found(min(limit, declared or math.inf), needed)
 

@@ -29,15 +29,19 @@ class Caveats:
 
     def gives_bound(self, fold: Fold) -> None:
         message = f"{label(fold)} gives the column's declared bound, not a value from the data"
-        self.add(message, _PERCENTILE_HINT, fold.position)
+        self.add(message, _percentile_hint(fold), fold.position)
 
     def about(self, fold: Fold, estimator: Estimator) -> None:
         if isinstance(estimator, Quantile) and estimator.level.fraction in (0, 1):
             message = f"{label(fold)} is a private quantile near that end, not the extreme itself"
-            self.add(message, _PERCENTILE_HINT, fold.position)
+            self.add(message, _percentile_hint(fold), fold.position)
         elif isinstance(estimator, Anybody):
             message = f"{label(fold)} overlooks exceptions that are too few to stand out from the noise"
             self.add(message, "count(*) FILTER (WHERE …) gives their number, with a margin.", fold.position)
+
+    def tell(self, notice: Notice) -> None:
+        """Advice, which strictness does not turn into a refusal."""
+        self._notices[notice] = None
 
     def hides_rare_keys(self, keys: Sequence[Expr]) -> None:
         """The notice itself comes with the answer, which knows the threshold."""
@@ -49,7 +53,7 @@ class Caveats:
             f"these are the values that {', '.join(map(label, keys))} can "
             "take, whether or not anybody has them"
         )
-        self._notices[Notice(message, "Add count(*) to see how many do.")] = None
+        self.tell(Notice(message, "Add count(*) to see how many do."))
 
     def probe(self) -> None:
         message = "LIMIT 1 on private rows is taken as a request for the columns, and gives no rows"
@@ -60,4 +64,8 @@ DECLARE_KEYS_HINT = (
     "To get every group, list the keys with WHERE … IN (…), join a public table of them, "
     "or have the owner declare the column's values or bounds."
 )
-_PERCENTILE_HINT = "Ask for percentile_cont(0.99) WITHIN GROUP (ORDER BY …), or another level."
+
+
+def _percentile_hint(fold: Fold) -> str:
+    level = 0.01 if fold.function == "min" else 0.99
+    return f"Ask for percentile_cont({level}) WITHIN GROUP (ORDER BY …), or another level."

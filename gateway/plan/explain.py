@@ -10,7 +10,7 @@ from fractions import Fraction
 
 from accountant import Budget, Standing
 from gateway.estimates.estimators import Count, Estimator, Moments, Quantile, Total
-from gateway.estimates.minima import Chosen
+from gateway.estimates.minima import Chosen, Coefficients
 from gateway.estimates.notices import figure, percent
 from gateway.estimates.population import Population
 from gateway.mechanisms.keys import ballot_for, threshold
@@ -146,6 +146,8 @@ def expected_margin(estimator: Estimator, measurement: Measurement, plan: Plan, 
         case Moments(function="avg" | "regr_avgx" | "regr_avgy"):
             least = reach(estimator.queries[-1])
             return f"±{figure(least)} to ±{figure(least * math.sqrt(2))}, divided by the group's rows"
+        case Coefficients():
+            return None
         case Population():
             return "known once it is answered, since it depends on the number of units"
         case Chosen(query=choice):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import reduce
 
 from adapters import build
 from adapters.tree import TRUE, Column, Expr, Fold, Join, Project, Relation, Scan, Subquery
 from adapters.types import BOOLEAN
 from adapters.walk import free_columns, substitute, walk
+from gateway.cache import Cache
 from gateway.errors import Forbidden, Refused
 from gateway.estimates.population import Population
 from gateway.plan.bounds import Declared
@@ -17,12 +19,17 @@ from gateway.plan.labels import label
 from gateway.plan.measures import carries_identity
 from gateway.plan.model import Public, Step, Table
 from gateway.plan.population import unit_count
+from gateway.plan.strays import strays
 from gateway.queries.canonical import Writer, digest
 from gateway.queries.contribution import Contribution
 from gateway.queries.lineage import Lineage
 from gateway.queries.meaning import check_meaning
 from gateway.queries.normal import Flat, flatten
 from gateway.queries.relation import Grouping, PopulationMargin, Released, is_staged
+from gateway.result import Notice
+from gateway.sql.ranges import Facts, Range
+
+_UNIT_COUNTS: Cache[Table] = Cache(256)
 
 
 class Groupings:
@@ -53,10 +60,11 @@ class Groupings:
             self.public, self.contribution, self.caveats, earlier, flat, folds, declared, for_result, purpose
         )
         sets = rows.sets(keys, grouping.sets)
+        for notice in (*strays(flat.conditions, declared), *_few_values(folds, declared)):
+            self.caveats.tell(notice)
         units = None
         if any(isinstance(one, Population) and not one.obstacle for part in sets for one in part.estimators):
-            self.released(unit_count(source, self.public.schema), for_result=False, purpose="units")
-            units = len(self.tables) - 1
+            units = self._count_units(source)
         if not for_result and any(isinstance(fold, PopulationMargin) for fold in folds):
             raise Refused("population_margin cannot feed another private query", position=grouping.position)
         number = len(self.tables)
@@ -68,6 +76,18 @@ class Groupings:
         columns = [column for column, _ in grouping.keys]
         self.contribution.released_keys[number] = frozenset(columns)
         return build.where(released, *self._staged_conditions(flat, dict(zip(keys, columns, strict=True))))
+
+    def _count_units(self, source: Relation) -> int:
+        """The number of the table that counts them. Its plan depends on the policy alone, so it is kept."""
+        count = unit_count(source, self.public.schema)
+        scans = [scan for scan in walk(count) if isinstance(scan, Scan)]
+        key = tuple((self.public.version(scan.table), *(c.type for c in scan.columns)) for scan in scans)
+        if (known := _UNIT_COUNTS.get(key)) is not None:
+            self.tables.append(known)
+        else:
+            self.released(count, for_result=False, purpose="units")
+            _UNIT_COUNTS.put(key, self.tables[-1], 1)
+        return len(self.tables) - 1
 
     def _hide_identities(self, grouping: Grouping, keys: list[Expr], folds: list[Fold]) -> None:
         shown = [*keys, *(arg for fold in folds if fold.function != "count" for arg in fold.args)]
@@ -100,6 +120,16 @@ class Groupings:
         used = (node for part in (flat.relation, *parts) for node in walk(part) if isinstance(node, Released))
         tables = [self.tables[number] for number in dict.fromkeys(node.number for node in used)]
         return tuple(dict.fromkeys(s for t in tables for m in t.measurements for s in m.steps.values()))
+
+
+def _few_values(folds: list[Fold], declared: Facts) -> Iterator[Notice]:
+    for fold in folds:
+        if fold.function == "count" and fold.distinct and declared.get(fold.args[0], Range()).values:
+            yield Notice(
+                f"{label(fold)} has the noise of a count of rows, which may exceed the few declared values",
+                f"GROUP BY {label(fold.args[0])} HAVING count(*) is well above "
+                "its margin, and count those groups.",
+            )
 
 
 def _with_arguments(source: Relation, grouping: Grouping) -> Relation:

@@ -141,8 +141,10 @@ class _Checker:
             )
             raise Refused(
                 f"this {what} runs across people's rows",
-                hint=f"Add {self._example(node)} to its {clause}, or apply it to aggregates, "
-                "as in rank() OVER (ORDER BY count(*)).",
+                hint="Apply it to aggregates, as in rank() OVER (ORDER BY "
+                "count(*)), or compare each row with "
+                "a subquery, as in x > (SELECT median(x) FROM …). "
+                f"For each person's own rows, add {self._example(node)} to its {clause}.",
                 position=node.over.call.position if isinstance(node, Window) else node.position,
             )
 

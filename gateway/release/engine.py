@@ -7,14 +7,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from adapters import build
 from adapters.base import Control, Reader
 from adapters.live import LiveAdapter
-from adapters.tree import Relation
+from adapters.tree import Node, Relation
 from adapters.types import Row
+from adapters.walk import children
 from gateway.caller import utc_now
 from gateway.core.ownership import own
+from gateway.errors import TooComplex
 from gateway.pacing import Padded
 from gateway.policy.schema import Schema
+
+MAX_DEPTH = 150  # of relations and expressions together
+_HEADROOM = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,4 +46,20 @@ class Engine:
 
     def check(self, rows: Relation) -> None:
         """Raise if these rows cannot be read privately. It reads none."""
-        self.adapter.check(own(rows, self.schema).relation)
+        tree = own(rows, self.schema).relation
+        # What a mechanism puts on top can depend on the data, so it must never be what reaches a limit.
+        if (depth := _depth(tree)) > MAX_DEPTH:
+            raise TooComplex(f"the private part of the statement is nested more than {MAX_DEPTH} levels deep")
+        for _ in range(_HEADROOM if depth > _HEADROOM else 0):
+            tree = build.keep(tree, tree.columns)
+        self.adapter.check(tree)
+
+
+def _depth(tree: Node) -> int:
+    level, depth = [tree], 0
+    while level and depth <= MAX_DEPTH:
+        level, depth = (
+            list({id(child): child for node in level for child in children(node)}.values()),
+            depth + 1,
+        )
+    return depth

@@ -157,3 +157,16 @@ def test_too_few_people_to_find_a_limit_gives_null_and_says_so(clinic):
 def test_a_domain_too_large_to_list_is_thresholded(clinic):
     sql = "SELECT date_trunc('second', visited_at), cost::int, count(*) FROM visits GROUP BY 1, 2"
     assert "noisy threshold" in clinic.analyst().explain(sql)
+
+
+@pytest.mark.parametrize(
+    ("sql", "words"),
+    [
+        ("count(*) FROM people WHERE region IN ('north', 'South')", "Perhaps you meant 'south'"),
+        ("avg(age) FROM people WHERE age > 200", "outside its declared bounds"),
+        ("count(DISTINCT region) FROM people", "GROUP BY region"),
+        ("/*+ bounds(auto) */ sum(cost) FROM visits WHERE visit_id < 20", "the declared one is used"),
+    ],
+)
+def test_advice(clinic, sql, words):
+    assert words in " ".join(f"{n.message} {n.hint}" for n in clinic.analyst().ask(f"SELECT {sql}").notices)

@@ -92,6 +92,10 @@ def test_a_constant_feature_gets_zero(census):
     result = census.analyst(10**7).ask("SELECT fit_linear(hours_per_week, age) FROM census WHERE age = 30")
     assert result.rows[0][0][1] == 0
     assert "constant" in result.notices[0].message
+    fit = "SELECT fit_linear(hours_per_week, age) f FROM census WHERE age = 30"
+    assert census.analyst(10**7).rows(f"SELECT f[1], f[2], f[3] FROM ({fit}) t") == [
+        (*result.rows[0][0], None)
+    ]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import pytest
 
 from adapters import build
 from gateway.core import bounding, ownership
+from gateway.errors import Refused
 from tests.support import generated
 from tests.support.gateway import serving
 from tests.support.generated import HEAVY, STRANGE
@@ -118,3 +119,19 @@ def test_the_core_keeps_people_apart_whatever_the_planner_allows(gateways, monke
     monkeypatch.setattr(ownership, "_same", lambda *_: build.all_of([]))
     with pytest.raises(Leak):
         comparison.check(f"{across} AND v.cost > 99.5", *analysts(gateways, 5))
+
+
+def test_depth_is_refused_before_the_data_can_decide(gateways, monkeypatch):
+    def chained(count):
+        steps = (f"t{n + 1} AS (SELECT pid, age FROM t{n} GROUP BY 1, 2)" for n in range(count))
+        return f"WITH t0 AS (SELECT * FROM people), {', '.join(steps)} SELECT count(*) FROM t{count}"
+
+    comparison, (first, others) = Comparison(monkeypatch), analysts(gateways, 6)
+    assert len(comparison.check(chained(20), first, others)) == 3
+    assert comparison.check(chained(165), first, others)[0] == "54001"
+
+
+def test_set_operations_keep_no_ones_spelling(gateways):
+    spans = "SELECT pid, age * interval '1 day' v FROM people"
+    with pytest.raises(Refused, match="interval"):
+        gateways[0].analyst().ask(f"SELECT count(v) FROM ({spans} EXCEPT ALL {spans} WHERE smokes) t")

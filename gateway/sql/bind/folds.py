@@ -34,6 +34,8 @@ def signature(rules: dict[str, Rule], name: str, args: list[Expr], scope: Scope)
     if found is None:
         shown = ", ".join(str(arg.type) for arg in args[name in OPTIONS :])
         hint = "No function matches that name and those argument types. A cast may help."
+        if name.startswith("percentile") and args and args[-1].type.kind is Kind.ARRAY:
+            hint = "Write one call for each fraction. They share one release."
         raise InvalidSql(f"function {name}({shown}) does not exist", hint=hint, sqlstate="42883")
     return found
 

@@ -12,7 +12,7 @@ from adapters.types import BOOLEAN, DOUBLE, INTEGER, Type
 from adapters.walk import free_columns
 from gateway.errors import InvalidSql, Refused
 from gateway.queries.relation import MINIMISERS, PopulationMargin, Unknown
-from gateway.sql.bind.calls import Written, bind_fold, bind_over, written
+from gateway.sql.bind.calls import COLLECTORS, Written, bind_fold, bind_over, written
 from gateway.sql.bind.context import Context
 from gateway.sql.bind.folds import WINDOW_FUNCTIONS, noisy_type
 from gateway.sql.bind.names import Source, Surroundings
@@ -85,6 +85,8 @@ class Scope:
                 return Subquery(
                     source.relation.columns[0].type, "scalar", source.relation, position=position_of(node)
                 )
+            case exp.Bracket():
+                return self._element(node)
             case exp.Exists():
                 check_args(node, "this")
                 relation = self.context.query(node.this, self.surroundings).relation
@@ -119,9 +121,22 @@ class Scope:
         if inner is None or not inner.is_aggregate:
             hint = f"Write {call.name}(count(*)) or {call.name}(avg(x))."
             raise Refused(f"{call.name} takes one aggregate call", hint=hint, position=position)
+        if inner.name in ("fit_linear", "fit_logistic", "fit_svm"):
+            hint = "To judge a fit, ask for the average of its loss, with its coefficients written in."
+            raise Refused(f"{inner.name} has no margin", hint=hint, position=position)
         return (
             self._aggregate(inner)[1] if call.name == "margin" else self._aggregate(inner, population=True)[0]
         )
+
+    def _element(self, node: exp.Bracket) -> Expr | None:
+        """One of a fit's coefficients."""
+        check_args(node, "this", "expressions")
+        array, place = self.bind(node.this), node.expressions[0]
+        if not isinstance(array, Column | Subquery) or array.type.element != DOUBLE:
+            return None
+        if not (isinstance(place, exp.Literal) and place.name.isdecimal() and len(place.name) < 5):
+            raise Refused("a subscript must be a small whole number", position=position_of(node))
+        return build.number("element", array, build.integer(int(place.name)))
 
     def _theta(self, call: Written) -> Expr:
         match [self.bind(node) for node in call.call.expressions]:
@@ -138,6 +153,8 @@ class Scope:
 
     def _aggregate(self, call: Written, *, population: bool = False) -> tuple[Column, Column]:
         aggregates = self._grouped("aggregate functions", call.call)
+        if call.name in COLLECTORS and not aggregates.noisy:
+            raise Refused(f"{call.name} is not supported", position=position_of(call.call))
         fold, type = bind_fold(call, Scope(self.context, self.surroundings, "an aggregate's arguments"))
         used = free_columns(fold)
         if used and used.isdisjoint(field.column for field in self.surroundings.levels[0]):

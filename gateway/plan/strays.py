@@ -1,0 +1,42 @@
+"""Noticing conditions that ask for values which the policy does not declare. Most are slips of the pen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from adapters.tree import Call, Column, Expr, Literal
+from gateway.result import Notice
+from gateway.sql.ranges import Facts, Range, narrow
+
+_MOST_COMPARED = 1000  # values, in looking for a near one
+
+
+def strays(conditions: list[Expr], declared: Facts) -> Iterator[Notice]:
+    for condition in conditions:
+        match condition:
+            case Call(op="eq" | "in", args=(Column() as column, *items)) if declared.get(
+                column, Range()
+            ).values:
+                listed = declared[column].values or frozenset()
+                unknown = (
+                    i.value
+                    for i in items
+                    if isinstance(i, Literal) and i.value is not None and i.value not in listed
+                )
+                if (value := next(unknown, None)) is not None:
+                    known = {str(each).lower(): each for each in list(listed)[:_MOST_COMPARED]}
+                    near = (
+                        get_close_matches(str(value).lower()[:100], known, n=1)
+                        if isinstance(value, str)
+                        else []
+                    )
+                    hint = f"Perhaps you meant '{known[near[0]]}'." if near else None
+                    yield Notice(
+                        f"'{str(value)[:100]}' is not a declared value of {column.name}", hint, warning=True
+                    )
+            case Call(op="eq" | "lt" | "le" | "gt" | "ge", args=(Column() as column, Literal())):
+                bounds = declared.get(column, Range())
+                if bounds.bounded and bounds.meet(narrow({}, condition).get(column, Range())).empty:
+                    message = f"the condition on {column.name} lies outside its declared bounds"
+                    yield Notice(message, "Probably no row meets it. Any that do are clamped.", warning=True)
