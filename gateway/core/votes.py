@@ -12,6 +12,7 @@ from adapters.tree import (
     Column,
     Expr,
     Fold,
+    Join,
     Over,
     Project,
     Relation,
@@ -55,10 +56,21 @@ def key_votes(owned: OwnedRelation, keys: Sequence[Column], ballot: KeyBallot) -
         weight: Expr = build.integer(min(ballot.full, math.floor(spare)))
         return Aggregate(owned.relation, items, ((votes, Fold("sum", (weight,))),))
     owner, held, place = owned.owner.column, build.new_column(BIGINT), build.new_column(BIGINT)
-    rows: Relation = Aggregate(owned.relation, (*build.same(owner), *items), ())
-    rows = Window(rows, held, Over(Fold("count"), (owner,)))
-    rows = Window(rows, place, Over(Fold("row_number"), (owner,), tuple(map(SortKey, spelled))))
-    rows = build.where(rows, build.holds("le", place, build.integer(ballot.most_keys)))
+    pairs, whose = (
+        Shared(Aggregate(owned.relation, (*build.same(owner), *items), ())),
+        build.new_column(owner.type),
+    )
+    counts = Aggregate(pairs, ((whose, owner),), ((held, Fold("count")),))
+    rows: Relation = Join("inner", pairs, counts, build.holds("eq", owner, whose))
+    if (owned.owner.most_rows or math.inf) > ballot.most_keys:  # only those with too many keys are sorted
+        most, wanted = build.integer(ballot.most_keys), (held, *spelled)
+        many = build.where(rows, build.holds("gt", held, most))
+        first = Window(many, place, Over(Fold("row_number"), (owner,), tuple(map(SortKey, spelled))))
+        parts = (
+            build.where(rows, build.holds("le", held, most)),
+            build.where(first, build.holds("le", place, most)),
+        )
+        rows = SetOperation("union", tuple(build.keep(part, wanted) for part in parts), wanted)
     kept = build.cast(clamp(held, None, ballot.most_keys), DOUBLE)
     spread = build.apply("sqrt", kept) if ballot.norm == 2 else kept
     share = build.apply("floor", build.apply("div", build.double(spare), spread))

@@ -66,6 +66,8 @@ def measured(
         if isinstance(query, KeyQuery):
             keys = rows_from_text(stored[0]["keys"], [key.type for key in measurement.keys])
             found = replace(found, axes=(keys,), threshold=stored[0]["threshold"])
+            if query.counts is not None:
+                found.totals[query.counts] = _noisy(stored[0], len(keys), plan.prices[step].noise)
         elif isinstance(query, LimitQuery):
             found.limits[query] = found_limit(query, answers[draws[0].key])
         else:

@@ -7,10 +7,12 @@ which is one person's alone appears with probability at most δ.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from fractions import Fraction
 from functools import lru_cache, partial
 from typing import Any, cast
+
+import numpy as np
 
 from adapters.tree import Column
 from adapters.types import Row
@@ -61,12 +63,23 @@ def release_keys(
         reading.added_up(
             partial(key_votes, keys=keys, ballot=ballot),
             len(keys),
-            shortcut=reading.owned.owner.usual_rows == 1,
+            shortcut=(reading.owned.owner.usual_rows or math.inf) <= ballot.most_keys,
         )
     )
     votes = noise.perturb([cast(int, row[-1]) for row in candidates], ballot.limit)
-    passed = [row[:-1] for row, total in zip(candidates, votes, strict=True) if total >= needed]
-    return pack({"keys": rows_as_text(sorted(passed, key=sort_order)), "threshold": needed / ballot.full})
+    passed = {row[:-1]: total for row, total in zip(candidates, votes, strict=True) if total >= needed}
+    ordered = in_key_order(passed)
+    facts = {"keys": rows_as_text(ordered), "threshold": needed / ballot.full}
+    if ballot.most_keys > 1:
+        return pack(facts)
+    # Everyone cast one whole vote, so these are the groups' noisy counts, and they are paid for.
+    facts |= {"limit": 1.0, "deviation": noise.deviation(ballot.limit / ballot.full)}
+    return pack(facts, totals=np.array([passed[key] for key in ordered], np.float64) / (ballot.full - 1 or 1))
+
+
+def in_key_order(rows: Collection[Row]) -> list[Row]:
+    plain = all(value is not None and value == value for row in rows for value in row)
+    return sorted(rows, key=None if plain else sort_order)
 
 
 def sort_order(row: Row) -> list[tuple[int, Any]]:

@@ -54,7 +54,10 @@ def rows_as_text(rows: Sequence[Row]) -> list[list[str | None]]:
 
 def rows_from_text(rows: list[list[str | None]], types: Sequence[Type]) -> list[Row]:
     readers = [float if type.is_float else _READERS[type.kind] for type in types]
-    return [
-        tuple(None if text is None else read(text) for read, text in zip(readers, row, strict=True))
-        for row in rows
-    ]
+    columns = zip(readers, zip(*rows, strict=True), strict=False)
+    return list(
+        zip(
+            *([None if text is None else read(text) for text in texts] for read, texts in columns),
+            strict=True,
+        )
+    )

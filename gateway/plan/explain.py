@@ -93,7 +93,10 @@ def _name(query: Query) -> str:
         case LimitQuery():
             return f"Low-sensitivity query: a limit on each person's {query.of.label}"
         case KeyQuery():
-            return "Low-sensitivity query: votes for group keys"
+            return (
+                "Low-sensitivity query: votes for group "
+                f"keys{', which count the rows too' * bool(query.counts)}"
+            )
 
 
 def _noise(query: Query, price: Price) -> str:
@@ -130,7 +133,8 @@ def _bought(draws: Sequence[Draw], measurement: Measurement, budget: Budget) -> 
 
 def expected_margin(estimator: Estimator, measurement: Measurement, plan: Plan, risk: float) -> str | None:
     def reach(query: ValueQuery) -> float:
-        price = plan.prices[measurement.steps[query]]
+        votes = next(iter(measurement.steps.values()))  # they answer a count that has no step
+        price = plan.prices[measurement.steps.get(query, votes)]
         return price.noise.deviation(_sensitivity(query, price) or math.nan) * price.noise.tail(risk / 2)
 
     if not estimator.queries:

@@ -16,7 +16,7 @@ from gateway.plan.layout import NAME_LENGTH, Layout, View, choice_name
 from gateway.plan.model import Measurement, Public, Step
 from gateway.queries.canonical import Writer, digest, rows_digest
 from gateway.queries.normal import Flat, pruned
-from gateway.queries.objects import KeyQuery, Query, ValueQuery, limits_needed, values_of
+from gateway.queries.objects import KeyQuery, Query, StatisticalQuery, ValueQuery, limits_needed, values_of
 
 FORMAT = 1  # of the steps' names and answers. Raising it would retire every stored answer.
 
@@ -128,7 +128,12 @@ class Subject:
             steps[query] = Step(subject, cells, (*self.earlier, *needs), asked)
 
         if thresholded:
-            add(KeyQuery(self.most_rows), [])
+            all_rows = StatisticalQuery("count", build.integer(1), rows=1)
+            add(
+                KeyQuery(self.most_rows, all_rows if self.most_rows == 1 and all_rows in queries else None),
+                [],
+            )
+            queries = [query for query in queries if query != all_rows or self.most_rows != 1]
         key_steps = list(steps.values())
         for query in queries:
             for limit in limits_needed(query):

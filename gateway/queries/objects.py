@@ -78,6 +78,9 @@ class KeyQuery(LowSensitivityQuery):
     """Votes for the group keys that occur, where no public list of them exists."""
 
     rows: int | None
+    counts: StatisticalQuery | None = (
+        None  # the count of rows that the votes answer too, if each person has one
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,15 +1,18 @@
 """The barrier for mechanisms that keep a state: one noisy start, then epochs of the sparse vector.
 
 Every step ends in a compare-and-swap of the state, and nothing leaves here unless that succeeded. A "below"
-is written just as an "above" is. So verdicts have one order across threads and processes, an epoch closes
-once, and a lost race, a crash or a ledger outage says nothing about the verdict that it swallowed.
+is written just as an "above" is, at the same size, and the answer follows in a write of its own. So verdicts
+have one order across threads and processes, an epoch closes once, and a lost race, a crash or a full disk
+says nothing about the verdict that it swallowed.
 """
 
 from __future__ import annotations
 
 import json
 import secrets
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from fractions import Fraction
 from typing import Any, cast
@@ -18,7 +21,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from accountant import Accountant, Cost, Receipt, Request, Standing
+from accountant import Accountant, Cost, Receipt, Request, Standing, StateConflict
 from accountant.cost import encode
 from accountant.storing import State
 from adapters.base import Control, Reader
@@ -38,6 +41,8 @@ from gateway.mechanisms.stored import Floats, pack
 from gateway.pacing import Padded
 from gateway.queries.canonical import digest
 from gateway.release.engine import Engine
+
+ANSWER_SECONDS = 3
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -73,6 +78,8 @@ class Progress:
     closed: list[tuple[str, list[str]]] = field(default_factory=list)  # each answer's key, and its parts
     spent: str = "0"  # in the rule's currency
     tests: int = 0
+    ended: int = 0  # epochs, including any whose answer was lost
+    answer_due: int = 0  # until this time, the last epoch's answer may still be on its way
 
 
 _HISTOGRAMS: WeakKeyDictionary[Reader, dict[Probe, NDArray[np.int64]]] = WeakKeyDictionary()  # exact
@@ -122,13 +129,13 @@ class Epochs:
             "bins": [bins for bins, _ in marginals],
         }
         started = replace(paid, start=key, identity=secrets.token_hex(16))
-        self._commit(started, None, {key: (costs, pack(facts, **arrays))})
+        self._commit(_encoded(started, None), {key: (costs, pack(facts, **arrays))})
 
     def open(self, epoch: Epoch, request: Request) -> None:
         if self._offset is not None:
             raise InternalError("an epoch would open while another is open")
-        _, paid = self._pay(str(len(self.progress.closed)), epoch.costs, request)
-        self._commit(replace(paid, epoch=str(epoch)), epoch.draw_offset(), {})
+        _, paid = self._pay(str(self.progress.ended), epoch.costs, request)
+        self._commit(_encoded(replace(paid, epoch=str(epoch)), epoch.draw_offset()), {})
 
     def test(
         self,
@@ -154,16 +161,23 @@ class Epochs:
             if guesses is not None:
                 guessed = [round(guess / grid.step) for guess in guesses[name].tolist()]
                 gaps.append(sparse.gap(exact[name], guessed, grid.limit, one_sided=one_sided))
-        # Both outcomes are made ready first, so that neither is slower to reach the ledger.
-        key = self._key(str(len(self.progress.closed)), epoch.costs)
+        key = self._key(str(self.progress.ended), epoch.costs)
         answer = pack({"limits": limits, "epoch": str(epoch)}, **arrays)
+        # Both outcomes are made ready first, at one size, so that neither is slower or likelier to fail.
         below = replace(self.progress, tests=self.progress.tests + 1)
-        closed = replace(below, epoch=None, closed=[*below.closed, (key, list(parts))])
+        ended = replace(
+            below, epoch=None, ended=below.ended + 1, answer_due=int(time.time()) + ANSWER_SECONDS
+        )
+        states = _encoded(below, self._offset), _encoded(ended, None)
+        outcomes = [state.ljust(max(map(len, states))) for state in states]
         above = not gaps or epoch.is_above(max(gaps), round(threshold * sparse.PERSON), self._offset)
-        if above:
-            self._commit(closed, None, {key: (epoch.costs, answer)})
-        else:
-            self._commit(below, self._offset, {})
+        self._commit(outcomes[above], {})
+        while above:  # the epoch is over, whether or not its answer can be stored
+            self.refresh()
+            closed = replace(self.progress, closed=[*self.progress.closed, (key, list(parts))], answer_due=0)
+            with suppress(StateConflict):
+                self._commit(_encoded(closed, self._offset), {key: (epoch.costs, answer)})
+                break
         return above
 
     def _key(self, stage: str, costs: Sequence[Cost]) -> str:
@@ -175,20 +189,16 @@ class Epochs:
         spent = Fraction(self.progress.spent) + self._standing.budget.total(costs)
         return key, replace(self.progress, spent=str(spent))
 
-    def _commit(
-        self, progress: Progress, offset: int | None, answers: Mapping[str, tuple[Sequence[Cost], bytes]]
-    ) -> None:
-        # The log shows the state's digest. Without the salt, trying every offset would find it.
-        state = {"progress": asdict(progress), "offset": offset, "salt": secrets.token_hex(16)}
+    def _commit(self, state: bytes, answers: Mapping[str, tuple[Sequence[Cost], bytes]]) -> None:
         covered = {key: encode(costs) for key, (costs, _) in answers.items()}  # the ledger checks these
         read_at = self._engine.read_at
         self._accountant.settle(
             Receipt(self._standing, Fraction(0), covered, None),
             {key: stamped(answer, read_at) if read_at else answer for key, (_, answer) in answers.items()},
-            states={self._name: State(self._version, json.dumps(state).encode())},
+            states={self._name: State(self._version, state)},
         )
         # The version is now stale, so any further step fails until `refresh`.
-        self.progress, self._offset = progress, offset
+        self.progress, self._offset = _decoded(state)
 
     def _totals(self, parts: Mapping[str, Probe | Selection]) -> dict[str, list[int]]:
         due = [part for part in parts.values() if isinstance(part, Probe) and part not in self._read]
@@ -235,6 +245,13 @@ class Epochs:
 
 def progress_of(accountant: Accountant, account: str, name: str) -> Progress:
     return _decoded(accountant.state(account, name).content)[0]
+
+
+def _encoded(progress: Progress, offset: int | None) -> bytes:
+    # The log shows the state's digest. Without the salt, trying every offset would find it.
+    return json.dumps(
+        {"progress": asdict(progress), "offset": offset, "salt": secrets.token_hex(16)}
+    ).encode()
 
 
 def _decoded(content: bytes) -> tuple[Progress, int | None]:
