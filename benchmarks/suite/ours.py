@@ -43,7 +43,7 @@ def case_policy(folder, data, rule="gaussian", extra=""):
 
 def _public_facts(column):
     if column in HIGHEST:
-        return f"min = 0, max = {HIGHEST[column]}"
+        return f"min = 0, max = {HIGHEST[column]}, not_null = true"  # as the peers assume
     return f"values = {json.dumps(VALUES[column])}" if column in VALUES else ""
 
 
