@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
+import time
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -17,7 +18,7 @@ import numpy as np
 from accountant import BudgetExhausted, Receipt, StateConflict
 from adapters.types import Row
 from gateway.answering import Answering, Asking
-from gateway.errors import Refused
+from gateway.errors import Refused, TooLarge
 from gateway.estimates.intervals import Noisy
 from gateway.estimates.notices import figure, percent
 from gateway.estimates.tables import Measured, Tabulated, tabulate
@@ -29,10 +30,11 @@ from gateway.mechanisms.sparse import PERSON, Epoch, noise_for
 from gateway.mechanisms.stored import Floats, unpack
 from gateway.plan.model import Measurement, Table
 from gateway.queries.canonical import digest
-from gateway.release.epochs import Epochs, Probe, Selection
+from gateway.release.epochs import ANSWER_SECONDS, Epochs, Probe, Selection
 from gateway.result import Notice
 
-FORMAT = 1  # of the states and their answers. Raising it would retire them all.
+FORMAT = 2  # of the states and their answers. Raising it would retire them all.
+MAX_TOTALS = 1_000_000
 JUST_UNDER = 1 - Fraction(1, 10**9)  # so that rounding a price up keeps it within its part of a budget
 Marginals = Sequence[tuple[Bins, Noise]]
 
@@ -60,6 +62,11 @@ class Guessing(Answering):
             raise cannot(asking, "promise a margin", "RESET gateway.margin; EXPLAIN shows the one it gives.")
         self.table = table_of(asking)
         self.parts = self.asked_parts()
+        if (totals := sum(part.probe.cells.count for part in self.parts.values())) > MAX_TOTALS:
+            raise TooLarge(
+                f"this has {totals:,} counts and sums over its groups, and the limit is {MAX_TOTALS:,}",
+                hint="Use coarser groups, or fewer aggregates.",
+            )
         self.mechanism, self.budget = str(asking.settings.mechanism), asking.standing.budget
         self.name = state_name(
             self.mechanism, self.table.name, asking.version(self.table.name), *self.prepare()
@@ -153,6 +160,8 @@ class Guessing(Answering):
             self.epochs.start(probe, marginals, request, first)
         elif progress.epoch is not None:
             self._test(Epoch.read(progress.epoch))
+        elif 0 < progress.answer_due - time.time() <= ANSWER_SECONDS:
+            time.sleep(0.01)  # another process is storing an answer, which may serve or improve the guess
         elif (epoch := self.next_epoch()) is None:
             self.answer_unchecked("its share of the budget is spent")
         else:
@@ -177,7 +186,10 @@ class Guessing(Answering):
     def _test(self, epoch: Epoch) -> None:
         self._check_strength([], epoch)
         guesses, threshold = self.guesses(), self.threshold(epoch)
-        above = self.epochs.test(self.probes(), guesses, threshold, self.notes(), one_sided=self.one_sided)
+        probes = self.probes()
+        for rows in {id(one.rows): one.rows for one in probes.values() if isinstance(one, Probe)}.values():
+            self.asking.engine.check(rows)  # so that no limit of the engine is met on some data only
+        above = self.epochs.test(probes, guesses, threshold, self.notes(), one_sided=self.one_sided)
         self.reuses = not above
         self._count_as_new()
         if above or guesses is None:
@@ -209,7 +221,7 @@ class Guessing(Answering):
             )
 
     def answer_guessed(self, guesses: Mapping[str, Floats], epoch: Epoch) -> None:
-        threshold, number = self.threshold(epoch), len(self.epochs.progress.closed) + 1
+        threshold, number = self.threshold(epoch), self.epochs.progress.ended + 1
         deviation = math.sqrt(2) * math.hypot(*epoch.scales) / PERSON
         # Estimators join two totals' errors in squares. A guess's errors may line up, which is √2 times that.
         widening = math.sqrt(2) if any(part.query.follows for part in self.parts.values()) else 1
@@ -275,7 +287,7 @@ class Guessing(Answering):
         if progress.start is None:
             costs += [noise.cost for _, noise in self.start()[1]]
         else:
-            bound = self.threshold(epoch) + epoch.slack(float(1 - confidence), len(progress.closed) + 1)
+            bound = self.threshold(epoch) + epoch.slack(float(1 - confidence), progress.ended + 1)
             yield f"Check: it passes a guess that is off by at most {figure(bound)} times the sensitivity"
         if costs:
             what = "open an epoch" if progress.start else "start, and to open an epoch"

@@ -249,9 +249,8 @@ def progress_of(accountant: Accountant, account: str, name: str) -> Progress:
 
 def _encoded(progress: Progress, offset: int | None) -> bytes:
     # The log shows the state's digest. Without the salt, trying every offset would find it.
-    return json.dumps(
-        {"progress": asdict(progress), "offset": offset, "salt": secrets.token_hex(16)}
-    ).encode()
+    state = json.dumps({"progress": asdict(progress), "offset": offset, "salt": secrets.token_hex(16)})
+    return (state + " " * (24 - len(str(offset)))).encode()  # its size says nothing of the offset's
 
 
 def _decoded(content: bytes) -> tuple[Progress, int | None]:

@@ -16,7 +16,7 @@ import pytest
 from accountant import LedgerError, Request, StateConflict
 from accountant.verify import verify
 from adapters.base import Control
-from gateway.errors import Denied, GatewayError, InternalError
+from gateway.errors import Denied, GatewayError, InternalError, TooLarge
 from gateway.interactive.parts import all_rows
 from gateway.mechanisms.sparse import Epoch, noise_for
 from gateway.mechanisms.stored import unpack
@@ -143,6 +143,36 @@ def test_a_statement_that_dies_after_a_charge_is_not_charged_again(gateway, monk
     assert float(analyst.spent) == pytest.approx(0.02)
     accountant.flush()
     assert verify(accountant.book).problem is None
+
+
+def test_both_verdicts_are_written_alike_and_a_lost_answer_still_ends_its_epoch(gateway, monkeypatch):
+    analyst, accountant, writes = gateway.analyst(), gateway.service.accountant, []
+    holder, settle = Holder(analyst).open(), accountant.settle
+
+    def nearly_full(receipt, answers, *, states):
+        if answers:
+            raise LedgerError("the ledger cannot be written")
+        writes.append(len(states["test"].content))
+        return settle(receipt, answers, states=states)
+
+    monkeypatch.setattr(accountant, "settle", nearly_full)
+    assert not holder.test(GOOD)
+    with pytest.raises(LedgerError):
+        Holder(analyst).test(BAD)
+    assert writes[0] == writes[1]
+    with pytest.raises(InternalError, match="before it was paid for"):
+        Holder(analyst).test(BAD)
+    monkeypatch.undo()
+    assert Holder(analyst).open().test(BAD)
+    assert float(analyst.spent) == pytest.approx(0.2)
+
+
+def test_too_many_totals_are_refused_for_free(gateway):
+    analyst = gateway.analyst()
+    with pytest.raises(TooLarge, match="the limit is 1,000,000"):
+        sums = ", ".join(f"sum(age + {n})" for n in range(30))
+        analyst.ask(f"SELECT age, income, {sums} FROM people GROUP BY 1, 2", mechanism="thresholdout")
+    assert analyst.spent == 0
 
 
 def test_the_threshold_shows_nowhere(gateway, caplog):
