@@ -67,6 +67,11 @@ class Numbers(Floats):
         limit = f"1e{(type.precision or 0) - (type.scale or 0)}"
         return f"{{0}} > -{limit} AND {{0}} < {limit}"
 
+    def from_float(self, operand: str, type: Type) -> str:
+        if type == BIGINT and size_of(operand).most < 2**62:
+            return self.typed(operand, type)  # which rounds halves to even by itself
+        return super().from_float(operand, type)
+
     def from_steps(self, steps: str, size: Size, type: Type) -> str:
         return self.fitted(f"({self.let(self._whole_numeric, steps)} * 1e-{type.scale or 0})", size, type)
 

@@ -123,7 +123,7 @@ class Sessions:
     def _translated(self, session: SparkSession, error: Exception) -> EngineError:
         sqlstate = error.getSqlState() if isinstance(error, PySparkException) else None
         lost = session.is_stopped or any(word in f"{error} {error.__cause__}" for word in _AWAY)
-        if not lost or (sqlstate or "HY")[:2] != "HY":
+        if not lost or (sqlstate or "HY")[:2] not in ("HY", "08"):
             return Rejected(sqlstate or "", self._safe(error))
         with self._lock:
             if self._session is session:

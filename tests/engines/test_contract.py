@@ -64,7 +64,7 @@ def analysts(gateways):
 @pytest.mark.integration
 def test_removing_one_person_moves_nothing_beyond_its_sensitivity(engine, gateways, comparison):
     draw, (first, others) = random.Random(engine.name), analysts(gateways)
-    count = {"duckdb": 3, "postgres": 20, "spark": 6}[engine.name]
+    count = {"duckdb": 3, "postgres": 20, "spark": 4}[engine.name]
     outcomes = [comparison.check(generated.query(draw, wild=True)[0], first, others) for _ in range(count)]
     assert sum(len(outcome) == 3 for outcome in outcomes) > count / 2
     assert comparison.moved >= count

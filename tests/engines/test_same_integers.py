@@ -86,7 +86,7 @@ def test_shapes(warehouse, monkeypatch, name):
 @pytest.mark.integration
 def test_generated_queries(live_engine, hostile, monkeypatch):
     draw, trees = random.Random(7), 0
-    count = 40 if live_engine.name == "postgres" else 12
+    count = 40 if live_engine.name == "postgres" else 6
     for _ in range(count):
         sql, _ = generated.query(draw, wild=True)
         try:

@@ -110,6 +110,13 @@ def test_new_files_show_in_the_next_statement_but_not_within_one(spark, tmp_path
             gateway.exact().ask(sql)
 
 
+def test_a_session_that_the_server_has_closed_is_replaced(spark, tmp_path):
+    add_orders(tmp_path, 2023)
+    with serving(policy(tmp_path, spark.url, ORDERS.format(tmp_path))) as gateway:
+        gateway.service._engine.adapter._sessions._session.client.release_session()  # as after an idle hour
+        assert gateway.exact().value("SELECT count(*) FROM orders") == 100
+
+
 def test_spark_enforces_no_key_so_the_owner_must_vouch_for_it(spark, tmp_path):
     add_orders(tmp_path, 2023)
     via = 'unit_via = { column = "id", table = "orders", key = "id" }'
