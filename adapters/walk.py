@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from operator import is_
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from adapters.tree import Column, Expr, Literal, Node, Relation, Rows, Scan
 
@@ -16,7 +16,7 @@ _PLAIN = {"type", "op", "position"}  # fields that never hold a node
 
 
 @cache
-def _fields(kind: type[Node]) -> tuple[str, ...]:
+def _fields(kind: Any) -> tuple[str, ...]:
     return () if kind in _LEAVES else tuple(name for name in kind.__dataclass_fields__ if name not in _PLAIN)
 
 
@@ -30,7 +30,7 @@ def _collect(value: object, found: list[Node]) -> None:
 
 def children(node: Node) -> list[Node]:
     found: list[Node] = []
-    for name in _fields(type(node)):
+    for name in _fields(cast(Any, type(node))):
         _collect(getattr(node, name), found)
     return found
 
@@ -55,7 +55,7 @@ def _mapped(value: Any, change: Callable[[Any], Node]) -> Any:
 def map_children(node: N, change: Callable[[Any], Node]) -> N:
     """The node with each child changed; the very same object if none did."""
     changed = {}
-    for name in _fields(type(node)):
+    for name in _fields(cast(Any, type(node))):
         old = getattr(node, name)
         if (new := _mapped(old, change)) is not old:
             changed[name] = new

@@ -94,7 +94,8 @@ def float_sum(value: Expr, emit: Callable[[Expr], Column], *, small: bool = Fals
         return expr if factor == 1 else build.apply("mul", expr, build.double(factor))
 
     high, whole = build.apply("trunc", scaled(value, 1 / _LIMB)), build.apply("trunc", value)
-    limbs = {1.0: whole} if small else {_LIMB: high, 1.0: build.apply("sub", whole, scaled(high, _LIMB))}
+    middle = build.apply("sub", whole, scaled(high, _LIMB))
+    limbs: dict[float, Expr] = {1.0: whole} if small else {_LIMB: high, 1.0: middle}
     limbs[1 / _LIMB] = scaled(build.apply("sub", value, whole), _LIMB)
     sums = (
         scaled(build.cast(emit(build.cast(limb, BIGINT)), DOUBLE), worth) for worth, limb in limbs.items()

@@ -199,7 +199,8 @@ class Measures:
         if known.low == known.high and not value.type.is_time:
             return Known(float(known.low))
         if value.type.is_time:
-            known = known.meet(Range(*(to_number(end, value.type) for end in _CALENDAR[value.type.kind])))
+            first, last = (to_number(end, value.type) for end in _CALENDAR[value.type.kind])
+            known = known.meet(Range(first, last))
         low, high = (Fraction(end) if math.isfinite(end) else None for end in (known.low, known.high))
         weight = self.query("count", _as_number(value), self.rows, 1, f"count({label(fold.args[0])})")
         whole = known.whole or value.type.is_time or value.type.kind is Kind.INTEGER

@@ -170,10 +170,17 @@ def _tested(condition: Expr) -> Expr | None:
     return operand if all(isinstance(item, Literal) and item.type == operand.type for item in items) else None
 
 
-def with_public_scalars(node: Any, schema: Schema, public_rows: Callable[[Relation], list[Row]]) -> Any:
-    """A scalar subquery on public tables becomes its value, so that it cannot fail among private rows."""
+def with_scalars_settled(node: Any, schema: Schema, public_rows: Callable[[Relation], list[Row]]) -> Any:
+    """A scalar subquery on public tables becomes its value, so that it cannot fail after the charge."""
     if not isinstance(node, Subquery) or node.form != "scalar":
         return node
+    source = node.relation
+    while isinstance(source, Project) or (isinstance(source, Sort) and source.limit is None):
+        source = source.input
+    if isinstance(source, Grouping) and source.keys:
+        message = "a subquery used as an expression has a row for each group"
+        hint = "Add LIMIT 1, or aggregate its rows."
+        raise InvalidSql(message, hint=hint, sqlstate="21000", position=node.position)
     if not is_public(node, schema):
         return node
     rows = public_rows(Sort(node.relation, (), build.integer(2)))

@@ -41,8 +41,7 @@ def plan(tree: Relation, public: Public) -> Plan:
     def cut(node: Any, for_result: bool = True) -> Any:
         node = map_children(node, partial(cut, for_result=for_result and not isinstance(node, Grouping)))
         if isinstance(node, Grouping):
-            scalars = partial(passes.with_public_scalars, schema=schema, public_rows=public.rows)
-            return groupings.released(rewrite(node, scalars), for_result=for_result)
+            return groupings.released(node, for_result=for_result)
         if isinstance(node, Sort) and node.order and is_staged(node) and not private_scans(node, schema):
             # Ties fall the same way each time, so that pages fit together and a top three is one top three.
             return replace(node, order=(*node.order, *map(SortKey, node.columns)))
@@ -50,6 +49,7 @@ def plan(tree: Relation, public: Public) -> Plan:
 
     columns = tree.columns
     if any(isinstance(node, Grouping) for node in walk(tree)):
+        tree = rewrite(tree, partial(passes.with_scalars_settled, schema=schema, public_rows=public.rows))
         tree = cut(decorrelated(snapped(tree, schema, caveats), public))
     tables = tuple(groupings.tables)
     result, carried = with_margins(tree, tables)

@@ -59,10 +59,8 @@ def test_damaged_statements(gateway):
         "/*+ population(on) */ SELECT town, count(*) FROM people GROUP BY 1",
         "/*+ margin(1e15) */ SELECT town FROM people GROUP BY 1",
         "SELECT var_pop(age * 1e98) FROM people",
-        pytest.param(
-            "SELECT (SELECT count(*) FROM people GROUP BY region)",
-            marks=pytest.mark.xfail(reason="a scalar subquery's rows are counted only after the release"),
-        ),
+        "SELECT (SELECT count(*) FROM people GROUP BY region)",
+        "SELECT (SELECT id FROM clinics), count(*) FROM people",
         "/*+ epsilon(0.01) */ SELECT median(DATE '2024-01-01' + wait::int) FROM visits",
     ],
 )
