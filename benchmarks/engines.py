@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from tests.support.gateway import HUGE, serving
 
-ROWS = {"postgres": 2_000_000, "spark": 20_000_000}
+ROWS = {"postgres": 2_000_000, "spark": 10_000_000}
 ROWS_PER_PERSON = 10
 RUNS = 5
 COLUMNS = """

@@ -54,7 +54,9 @@ class PostgresRenderer(LiveRenderer):
     def cell(self, alias: str, field: Field, *, raw: bool = False) -> str:
         scalars, native = self.scalars, field.source.type or TEXT
         value = f"{alias}.{quote(field.source.name)}"
-        if native == NUMERIC and field.type.is_number:
+        if native == NUMERIC:  # a bare cast to float8 raises on 1e400, and merges long numbers
+            if field.type == TEXT:
+                return plain(f"trim_scale({value}::numeric)::text")
             return scalars.from_numeric(f"{value}::numeric", field.type)
         zoned = field.source.engine_type.endswith(" with time zone") and native.is_time
         if raw:

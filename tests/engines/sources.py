@@ -1,5 +1,6 @@
 """The engines under test. Each takes a policy on Parquet files, and gives one on the same rows in itself."""
 
+import os
 import re
 import tomllib
 
@@ -7,6 +8,7 @@ import psycopg
 import pyarrow
 import pyarrow.parquet
 
+THOROUGH = bool(os.environ.get("THOROUGH"))  # Spark plans slowly, so by default it gets a sample
 _FILE = re.compile(r'(?m)^file = "(.*)"\n')
 _POSTGRES_TYPES = {
     "bool": "boolean", "int16": "smallint", "int32": "integer", "int64": "bigint", "double": "float8",

@@ -1,5 +1,6 @@
 """PostgreSQL as a live source: its types, its changes, and its failures."""
 
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
@@ -95,6 +96,39 @@ def test_padding_collations_and_odd_values_do_not_show_in_keys(database):
         assert analyst.value(f"SELECT count(*) FROM odd WHERE {nulls}") == 1
     assert "one person could count as several" in database.refusal('[tables.odd]\nunit = "town"\n')
     assert "jsonb, is not supported" in database.refusal('[tables.odd]\nunit = "code"\ncolumns.tags = {}\n')
+
+
+EXTREMES = {
+    "numeric": "'1e400', '-1e-400', 'NaN', 'Infinity', '12345678901234567890.0', '12345678901234567891'",
+    "numeric(50, 0)": "'1e49', 'NaN'",
+    "numeric(38, 2)": "'-9e35', 'NaN'",
+    "real": "'3e38', '1e-45', 'NaN', '-Infinity'",
+    "float8": "'1.7e308', '5e-324', 'NaN', 'Infinity'",
+    "smallint": "'-32768'",
+    "integer": "'-2147483648'",
+    "bigint": "'-9223372036854775808'",
+    "boolean": "'true'",
+    "date": "'infinity', '5874897-12-31', '4713-01-01 BC'",
+    "timestamp": "'-infinity', '294276-12-31 23:59:59'",
+    "timestamptz": "'infinity', '294276-12-31 23:59:59Z', '4713-01-01 00:00Z BC'",
+    "text": "'1e999', '1e-999', 'nan', '2024-02-30', '99999999999999999999', ''",
+    "interval": "'178000000 years'",
+}
+
+
+def test_no_value_of_any_type_raises_when_read_as_any_other(database):
+    tables, declared = "", ("integer", "double", "decimal", "text", "boolean", "date", "timestamp")
+    for number, (native, values) in enumerate(EXTREMES.items()):
+        kinds = declared[:4] if re.match("num|real|float|small|integer|big", native) else ["text"]
+        kinds = ("text", "date", "timestamp") if re.match("date|time", native) else kinds
+        kinds = declared if native in ("text", "interval") else kinds
+        columns = ", ".join(f'v AS "{kind}"' for kind in kinds)
+        database.run(f"CREATE TABLE t{number} AS SELECT {columns} FROM unnest(ARRAY[{values}]::{native}[]) v")
+        tables += f"[tables.t{number}]\npublic = true\n"
+        tables += "".join(f'columns.{kind} = {{ type = "{kind}" }}\n' for kind in kinds)
+    with serving(database.policy(tables)) as gateway:  # which reads every cell of a public table
+        texts = {text for (text,) in gateway.exact().rows('SELECT "text" FROM t0')}
+    assert texts > {"12345678901234567890", "12345678901234567891", "1" + "0" * 400}
 
 
 def test_all_stages_of_a_statement_see_one_snapshot(database, monkeypatch):

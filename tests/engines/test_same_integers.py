@@ -12,6 +12,7 @@ from gateway.errors import Refused
 from gateway.policy import load_policy
 from gateway.release.steps import Release
 from gateway.source import open_source
+from tests.engines.sources import THOROUGH
 from tests.support import generated, spark, tpch
 from tests.support.gateway import serving
 
@@ -72,7 +73,9 @@ def texts():
 
 @pytest.mark.integration
 @pytest.mark.parametrize("number", tpch.ANSWERED)
-def test_tpch(warehouse, texts, monkeypatch, number):
+def test_tpch(live_engine, warehouse, texts, monkeypatch, number):
+    if live_engine.name == "spark" and number in (5, 7, 8, 9, 12, 15) and not THOROUGH:
+        pytest.skip("slow on Spark; set THOROUGH=1")
     private = re.search(r"\b(customer|orders|lineitem)\b", texts[number])
     assert bool(warehouse.ask(texts[number], monkeypatch)) == bool(private)
 

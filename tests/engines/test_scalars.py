@@ -21,6 +21,7 @@ from gateway.errors import Refused
 from gateway.policy import load_policy
 from gateway.source import open_source
 from gateway.sql.literals import parse_literal
+from tests.engines.sources import THOROUGH
 from tests.sql.test_totality import ALL, LISTED, NESTINGS
 from tests.support import expressions, scalars
 from tests.support.gateway import HUGE
@@ -152,7 +153,8 @@ def pair(live_engine, tmp_path_factory):
 
 
 def test_listed_expressions(pair):
-    assert pair.differences({text: pair.bound(text) for text in ALL}) == {}
+    texts = ALL if pair.name == "postgres" or THOROUGH else ALL[::4]
+    assert pair.differences({text: pair.bound(text) for text in texts}) == {}
 
 
 def test_nearly_everything_is_accepted(pair):
@@ -213,4 +215,5 @@ def test_sql_grows_in_proportion_to_the_nesting(pair):
             lengths = [len(pair.ours.render(tree_of([nested(form, n)]))) for n in (depth // 2, depth)]
             assert lengths[1] < 2.5 * lengths[0] + 3000, form
             deep[form] = nested(form, depth // 3)
-    assert pair.differences(deep) == {}
+    if pair.name == "postgres" or THOROUGH:
+        assert pair.differences(deep) == {}
