@@ -17,7 +17,7 @@ from gateway.errors import Cancelled, Forbidden, GatewayError, Refused, TooLarge
 from gateway.workbench import Limits, Workbench
 from gateway.workbench.protocol import MEGABYTE, load_rows
 
-ENDLESS = "SELECT count(*) FROM range(1000000000) a, range(1000000000) b WHERE a.range + b.range < 0"
+ENDLESS = "SELECT max(hash(range)) FROM range(1000000000000000)"  # in no memory at all
 PADDING = " " * 200_000
 SMALL = Limits(rows=20_000, result_bytes=MEGABYTE, statement_bytes=MEGABYTE, working_bytes=64 * MEGABYTE)
 
