@@ -181,7 +181,7 @@ def _unclipped_totals(owned: OwnedRelation, cells: Cells, terms: Sequence[Term])
     ]
     folds = folds_of(plain)
     rows, cell = cells.assign(Aggregate(owned.relation, build.same(*cells.keys), tuple(folds.values())))
-    sums = (build.apply("mul", _wide(folds[term][0]), _wide(term.unit)) for term in plain)
+    sums = (_in_steps(folds[term][0], term.unit) for term in plain)
     return Aggregate(rows, build.same(cell), tuple(map(summed, sums)))
 
 
@@ -237,8 +237,12 @@ def _factor_of(term: Term, factors: dict[Term, Column]) -> Expr:
     return build.when(build.holds("lt", factors[term.follows], own), factors[term.follows], own)
 
 
+def _in_steps(amount: Column, unit: int) -> Expr:
+    return _wide(amount) if unit == 1 else build.apply("mul", _wide(amount), _wide(unit))
+
+
 def scaled(amount: Column, unit: int, factor: Expr) -> Expr:
     """The amount in steps, times the factor, rounded towards zero."""
-    steps = _wide(amount) if unit == 1 else build.apply("mul", _wide(amount), _wide(unit))
+    steps = _in_steps(amount, unit)
     shrunk = build.apply("div", build.apply("mul", steps, _wide(factor)), _wide(_WHOLE))
     return build.when(build.holds("eq", factor, build.integer(_WHOLE)), steps, shrunk)

@@ -10,9 +10,9 @@ from datetime import datetime
 from adapters import build
 from adapters.base import Control, Reader
 from adapters.live import LiveAdapter
-from adapters.tree import Node, Relation
+from adapters.tree import Call, Case, Column, Filter, Literal, Node, Project, Relation, Scan
 from adapters.types import Row
-from adapters.walk import children
+from adapters.walk import children, walk
 from gateway.caller import utc_now
 from gateway.core.ownership import own
 from gateway.errors import TooComplex
@@ -21,6 +21,8 @@ from gateway.policy.schema import Schema
 
 MAX_DEPTH = 150  # of relations and expressions together
 _HEADROOM = 40
+_COMPARISONS = {"and", "or", "not", "is_null", "is_nan", "eq", "ne", "lt", "le", "gt", "ge", "in"}
+_ARITHMETIC = {"add", "sub", "mul", "cast"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,9 +52,17 @@ class Engine:
         # What a mechanism puts on top can depend on the data, so it must never be what reaches a limit.
         if (depth := _depth(tree)) > MAX_DEPTH:
             raise TooComplex(f"the private part of the statement is nested more than {MAX_DEPTH} levels deep")
+        if self.is_snapshot and depth <= _HEADROOM and all(map(_is_plain, walk(tree))):
+            return  # the engine runs every such tree, and asking it would take a tenth of the statement
         for _ in range(_HEADROOM if depth > _HEADROOM else 0):
             tree = build.keep(tree, tree.columns)
         self.adapter.check(tree)
+
+
+def _is_plain(node: Node) -> bool:
+    if isinstance(node, Call):
+        return node.op in _COMPARISONS or (node.op in _ARITHMETIC and node.args[0].type.is_number)
+    return isinstance(node, Scan | Filter | Project | Column | Literal | Case)
 
 
 def _depth(tree: Node) -> int:

@@ -53,6 +53,10 @@ def render_value(value: Value, type: Type) -> Constant:
         return Constant(f"({parts})")
     elif type.is_float and isinstance(value, int | float | Decimal):
         text = f"'{float(value)!r}'"
+        if (
+            1e-300 < abs(float(value)) < 1e300
+        ):  # with an exponent it is a DOUBLE, and each cast slows planning
+            return Constant(f"({float(value):.16e})")
     elif isinstance(value, int):
         text = str(value)
     else:
