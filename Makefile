@@ -9,7 +9,7 @@ INSTALLED_DEV := $(VENV)/.installed-dev
 help:
 	@echo "make demo              set up, tour the census example and serve it (ARGS='--port 7000')"
 	@echo "make test              set up and run the tests"
-	@echo "make test-integration  run the tests that need large outside programs"
+	@echo "make test-integration  run the slow tests, and those that need large outside programs"
 	@echo "make lint              run ruff, mypy and import-linter"
 	@echo "make bench             run the benchmarks (ARGS=--help lists the parts)"
 

@@ -7,6 +7,7 @@ import pytest
 from tests.support.gateway import EXAMPLES
 
 
+@pytest.mark.integration
 def test_the_overfitting_example_runs_its_three_experiments(tmp_path):
     command = [sys.executable, EXAMPLES / "overfitting" / "run.py", "--rows", "1000", "--queries", "16"]
     printed = subprocess.run(

@@ -1,9 +1,12 @@
 import runpy
 from pathlib import Path
 
+import pytest
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "learning" / "regret.py"
 
 
+@pytest.mark.integration
 def test_the_example_draws_its_plot(tmp_path, capsys):
     main = runpy.run_path(str(EXAMPLE))["main"]
     main.__globals__["RUNS"] = 1

@@ -1,6 +1,7 @@
 from examples.attacks import attacks
 
 
+@pytest.mark.integration
 def test_the_attacks_beat_duckdb_and_not_the_gateway(monkeypatch):
     monkeypatch.setattr(attacks, "QUERIES", 105)
     monkeypatch.setattr(attacks, "POLICY", attacks.POLICY.replace("queries = 200", "queries = 101"))
