@@ -1,3 +1,5 @@
+import pytest
+
 from examples.attacks import attacks
 
 
