@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from fractions import Fraction
@@ -29,7 +29,7 @@ from gateway.public import PublicEngine
 from gateway.queries.relation import Released
 from gateway.release.engine import Engine
 from gateway.release.steps import Release
-from gateway.result import Notice, Result, ResultColumn
+from gateway.result import Notice, Quote, Result, ResultColumn
 from gateway.settings import Settings
 
 
@@ -87,7 +87,7 @@ class Answering(ABC):
         self.read_at = asking.engine.read_at
 
     @abstractmethod
-    def explain(self) -> Iterable[str]: ...
+    def explain(self) -> Quote: ...
 
     @abstractmethod
     def pay(self) -> None:
@@ -146,7 +146,7 @@ class IndependentNoise(Answering):
     def is_due(self, step: Step) -> bool:
         return any(draw.price for draw in self._order.draws[step])
 
-    def explain(self) -> Iterable[str]:
+    def explain(self) -> Quote:
         self.check()
         return explain(self.asking.plan, self._order, self.asking.standing, self.asking.settings.confidence)
 

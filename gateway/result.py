@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 
@@ -21,6 +22,19 @@ class Notice:
 
 
 @dataclass(frozen=True, slots=True)
+class Quote:
+    """What EXPLAIN says, in words and as values. By default the statement is free."""
+
+    lines: tuple[str, ...]
+    confidence: Fraction
+    notes: tuple[str, ...] = ()
+    margins: tuple[tuple[str, str], ...] = ()  # each aggregate's label, and its expected margin in words
+    share: Fraction = Fraction(0)  # of the analyst's budget
+    epsilon: float | None = 0.0  # on its own; None if it pays for later statements too
+    stored: bool = False  # stored answers serve all of it
+
+
+@dataclass(frozen=True, slots=True)
 class Result:
     columns: tuple[ResultColumn, ...]
     rows: Sequence[tuple[Any, ...]]
@@ -28,3 +42,4 @@ class Result:
     margins: Sequence[tuple[float | None, ...]] | None = None  # shaped like `rows`; None if all is exact
     confidence: float = 0.95
     replayed: bool = False  # every noisy number in it was already stored
+    quote: Quote | None = None  # of EXPLAIN

@@ -163,7 +163,8 @@ class Service:
                 )
                 answering = _answering(asking)
                 if body.explain:
-                    return Result(query.columns, [(line,) for line in answering.explain()]), None
+                    quote = answering.explain()
+                    return Result(query.columns, [(line,) for line in quote.lines], quote=quote), None
                 answer = answering.run(query.columns)
         except Exception as error:
             raise self._logged(error, caller, request, answering) from None

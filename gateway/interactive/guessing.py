@@ -6,7 +6,7 @@ import math
 import threading
 import time
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from fractions import Fraction
@@ -28,10 +28,11 @@ from gateway.mechanisms.marginals import Bins
 from gateway.mechanisms.noise import Noise
 from gateway.mechanisms.sparse import PERSON, Epoch, noise_for
 from gateway.mechanisms.stored import Floats, unpack
+from gateway.plan.explain import ALL_STORED
 from gateway.plan.model import Measurement, Table
 from gateway.queries.canonical import digest
 from gateway.release.epochs import ANSWER_SECONDS, Epochs, Probe, Selection
-from gateway.result import Notice
+from gateway.result import Notice, Quote
 
 FORMAT = 2  # of the states and their answers. Raising it would retire them all.
 MAX_TOTALS = 1_000_000
@@ -262,39 +263,47 @@ class Guessing(Answering):
             found.totals[query] = self.totals[name_of(step)].merged(places, cells)  # type: ignore[index]
         return found
 
-    def explain(self) -> Iterable[str]:
+    def explain(self) -> Quote:
         self.check()
         self.epochs.refresh()
         progress, capacity = self.epochs.progress, self.budget.capacity
-        yield f'Mechanism: {self.mechanism} on "{self.table.name}"'
-        for part in self.parts.values():
-            yield f"  Statistical query: {part.query.label}, sensitivity {figure(part.limit)} (L1)"
-        yield (
+        notes = tuple(notice.message for notice in self.notices)
+        lines = (
+            f'Mechanism: {self.mechanism} on "{self.table.name}"',
+            *(
+                f"  Statistical query: {part.query.label}, sensitivity {figure(part.limit)} (L1)"
+                for part in self.parts.values()
+            ),
             f"So far: {progress.tests:,} checked, {len(progress.closed):,} of them measured, "
-            f"for {percent(Fraction(progress.spent) / capacity)} of the budget"
+            f"for {percent(Fraction(progress.spent) / capacity)} of the budget",
+            *(f"Note: {note}" for note in notes),
         )
-        yield from (f"Note: {notice.message}" for notice in self.notices)
-        if self.measured_keys():
-            yield "Price: free, since stored answers serve it"
+        share, stored = Fraction(0), bool(self.measured_keys())
+        if stored:
+            last = [ALL_STORED]
         elif (epoch := Epoch.read(progress.epoch) if progress.epoch else self.next_epoch()) is None:
-            yield f"Price: free; the answer from {self.source} would be unchecked"
+            last = [f"Price: free; the answer from {self.source} would be unchecked"]
         else:
-            yield from self._explain_test(epoch)
+            share, last = self._price_of_test(epoch)
+        confidence, epsilon = self.asking.settings.confidence, None if share else 0.0
+        return Quote((*lines, *last), confidence, notes, share=share, epsilon=epsilon, stored=stored)
 
-    def _explain_test(self, epoch: Epoch) -> Iterator[str]:
+    def _price_of_test(self, epoch: Epoch) -> tuple[Fraction, list[str]]:
+        """The share of the budget, and the lines that say what it buys."""
         progress, confidence = self.epochs.progress, self.asking.settings.confidence
-        costs = [] if progress.epoch else epoch.costs
+        costs, lines = [] if progress.epoch else epoch.costs, []
         if progress.start is None:
             costs += [noise.cost for _, noise in self.start()[1]]
         else:
-            bound = self.threshold(epoch) + epoch.slack(float(1 - confidence), progress.ended + 1)
-            yield f"Check: it passes a guess that is off by at most {figure(bound)} times the sensitivity"
+            bound = figure(self.threshold(epoch) + epoch.slack(float(1 - confidence), progress.ended + 1))
+            lines.append(f"Check: it passes a guess that is off by at most {bound} times the sensitivity")
+        share = self.budget.total(costs) / self.budget.capacity
         if costs:
             what = "open an epoch" if progress.start else "start, and to open an epoch"
-            share = self.budget.total(costs) / self.budget.capacity
-            yield f"Price: {percent(share)} of the budget, to {what}"
+            price = f"Price: {percent(share)} of the budget, to {what}"
         else:
-            yield "Price: free, since the open epoch is paid for; a guess that fails the check closes it"
+            price = "Price: free, since the open epoch is paid for; a guess that fails the check closes it"
+        return share, [*lines, price]
 
     @contextmanager
     def _turn(self) -> Iterator[None]:

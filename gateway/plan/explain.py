@@ -1,6 +1,4 @@
-"""EXPLAIN: a plan's query objects, sensitivities, mechanisms, prices and expected margins, as lines of
-text.
-"""
+"""EXPLAIN: a plan's query objects, sensitivities, mechanisms, prices and expected margins."""
 
 from __future__ import annotations
 
@@ -30,12 +28,37 @@ from gateway.queries.objects import (
     ValueQuery,
     weight_of,
 )
+from gateway.result import Quote
 
+READS_NOTHING = "Price: free, since it reads no private data"
+ALL_STORED = "Price: free, since stored answers serve it"
 _LONGEST = 300
 
 
-def explain(plan: Plan, order: Order, standing: Standing, confidence: Fraction) -> Iterator[str]:
+def explain(plan: Plan, order: Order, standing: Standing, confidence: Fraction) -> Quote:
     budget = standing.budget
+    amount = budget.total(cost for costs in order.costs.values() for cost in costs)
+    share, epsilon = amount / budget.capacity, budget.epsilon_at(amount) if amount else 0.0
+    margins, notes = tuple(_margins(plan, confidence)), tuple(notice.message for notice in plan.notices)
+    if not plan.prices:
+        price = READS_NOTHING
+    elif not amount:
+        price = ALL_STORED
+    else:
+        left = max(1 - standing.share_spent, Fraction(0))
+        denied = "; it would be denied" if share > left else ""
+        alone = f"ε = {figure(epsilon)} on its own"
+        price = f"Price: {percent(share)} of the budget ({alone}), of which {percent(left)} is left{denied}"
+    lines = (
+        *_measurements(plan, order, budget),
+        *(f"Expected {percent(confidence)} margin of {name}: {margin}" for name, margin in margins),
+        *(f"Note: {note}" for note in notes),
+        price,
+    )
+    return Quote(lines, confidence, notes, margins, share, epsilon, stored=bool(plan.prices) and not amount)
+
+
+def _measurements(plan: Plan, order: Order, budget: Budget) -> Iterator[str]:
     for measurement in plan.measurements:
         if not measurement.steps:
             continue
@@ -46,23 +69,14 @@ def explain(plan: Plan, order: Order, standing: Standing, confidence: Fraction) 
             price = plan.prices[step]
             yield f"  {_name(query)}"
             yield f"    {_noise(query, price)}; {_bought(order.draws[step], measurement, budget)}"
+
+
+def _margins(plan: Plan, confidence: Fraction) -> Iterator[tuple[str, str]]:
     for table in plan.tables:
         for part in table.sets[:1]:
             for name, estimator in zip(table.labels, part.estimators, strict=True):
                 if expected := expected_margin(estimator, part.measurement, plan, float(1 - confidence)):
-                    yield f"Expected {percent(confidence)} margin of {name}: {expected}"
-    yield from (f"Note: {notice.message}" for notice in plan.notices)
-    if not plan.prices:
-        yield "Price: free, since it reads no private data"
-        return
-    amount = budget.total(cost for costs in order.costs.values() for cost in costs)
-    share, left = amount / budget.capacity, max(1 - standing.share_spent, Fraction(0))
-    if not amount:
-        yield "Price: free, since stored answers serve it"
-    else:
-        denied = "; it would be denied" if share > left else ""
-        alone = f"ε = {figure(budget.epsilon_at(amount))} on its own"
-        yield f"Price: {percent(share)} of the budget ({alone}), of which {percent(left)} is left{denied}"
+                    yield name, expected
 
 
 def _groups(measurement: Measurement) -> str:

@@ -13,13 +13,12 @@ from gateway import pgtypes
 from gateway.cli.answers import answer_csv, answer_json, json_value
 from gateway.cli.output import budget_json, json_text
 from gateway.policy.schema import ColumnSchema, Schema, TableSchema
-from gateway.result import Result
+from gateway.result import Quote, Result
 from gateway.session import Session
 from gateway.statements import visible
 from gateway.web import asking, models
 from gateway.web.auth import Analyst, AuthenticatedRoute
 from gateway.web.context import Context, Shared
-from gateway.web.quotes import quote_of
 
 router = APIRouter(prefix="/v1", route_class=AuthenticatedRoute, tags=["analysts"])
 
@@ -65,10 +64,8 @@ async def explain(question: models.Question, request: Request, analyst: Analyst,
     """A query's price and expected margins. It is free, and reads no data."""
 
     def work(session: Session) -> Response:
-        result = asking.explain(session, question)
-        budget = budget_json(_standing(context, analyst))
-        quote = quote_of(result, float(session.settings.confidence), 1 - budget["share_spent"])
-        return json_response(quote | {"budget": budget})
+        quote = asking.explain(session, question)
+        return json_response(_quote(quote, _standing(context, analyst)))
 
     return await _in_session(request, context, analyst, work)
 
@@ -120,6 +117,20 @@ async def _in_session(
 
 def _standing(context: Context, analyst: str) -> Standing:
     return context.service.accountant.standing(analyst)
+
+
+def _quote(quote: Quote, standing: Standing) -> dict[str, object]:
+    return {
+        "share": quote.share,
+        "epsilon": quote.epsilon,
+        "affordable": quote.share <= max(1 - standing.share_spent, 0),
+        "stored": quote.stored,
+        "margins": [{"of": label, "margin": margin} for label, margin in quote.margins],
+        "confidence": quote.confidence,
+        "notes": quote.notes,
+        "plan": quote.lines,
+        "budget": budget_json(standing),
+    }
 
 
 def _details(result: Result) -> dict[str, object]:

@@ -9,8 +9,9 @@ from typing import Any
 
 from adapters.types import Value
 from gateway import pgtypes
-from gateway.errors import GatewayError, InvalidSql, Refused
-from gateway.result import Result
+from gateway.errors import GatewayError, InternalError, InvalidSql, Refused
+from gateway.plan.explain import READS_NOTHING
+from gateway.result import Quote, Result
 from gateway.session import Prepared, Session
 from gateway.sql.split import Piece, split
 from gateway.sql.utility import commands, parse_command
@@ -36,8 +37,8 @@ def answer(session: Session, question: Question) -> Result:
         return _execute(session, prepared, question)
 
 
-def explain(session: Session, question: Question) -> Result | None:
-    """The rows of EXPLAIN; None for a statement that can never cost anything. It is free."""
+def explain(session: Session, question: Question) -> Quote:
+    """It is free."""
     piece = _last_statement(session, question)
     with _placed(piece.offset):
         prepared = session.prepare(piece.text)
@@ -47,9 +48,12 @@ def explain(session: Session, question: Question) -> Result | None:
             or not isinstance(body, DataQuery)
             or body.explain
         ):
-            return None
+            return Quote((READS_NOTHING,), session.settings.confidence)
     with _placed(piece.offset - len(_EXPLAIN)):
-        return _execute(session, session.prepare(_EXPLAIN + piece.text), question)
+        quote = _execute(session, session.prepare(_EXPLAIN + piece.text), question).quote
+    if quote is None:
+        raise InternalError("the plan states no price")
+    return quote
 
 
 def _last_statement(session: Session, question: Question) -> Piece:

@@ -46,8 +46,8 @@ def test_a_quote_is_free_and_comes_true(web, name, sql, fields):
     models.Quote.model_validate(quote)
     assert web.spent(name) == 0 and quote["affordable"] and not quote["stored"]
     answer = web.ask(name, sql, **fields).json()
-    assert answer["budget"]["share_spent"] == pytest.approx(quote["share"], rel=1e-3)
-    assert answer["budget"]["epsilon_spent"] == pytest.approx(quote["epsilon"], rel=1e-2)
+    assert answer["budget"]["share_spent"] == quote["share"]
+    assert answer["budget"]["epsilon_spent"] == pytest.approx(quote["epsilon"])
     assert quote["margins"] == [{"of": "count(*)", "margin": f"±{answer['margins'][0][1]:g}"}]
     assert quote["confidence"] == answer["confidence"]
     again = web.ask(name, sql, "/v1/explain", **fields).json()
@@ -68,7 +68,7 @@ def test_an_interactive_mechanism_is_quoted_too(web, name):
     quote = web.ask(name, sql, "/v1/explain", mechanism="pmw").json()
     models.Quote.model_validate(quote)
     spent = web.ask(name, sql, mechanism="pmw").json()["budget"]["share_spent"]
-    assert quote["affordable"] and 0 < spent == pytest.approx(quote["share"], rel=1e-3)
+    assert quote["affordable"] and 0 < spent == quote["share"]
 
 
 def test_parameters_are_values_and_never_sql(web):
