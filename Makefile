@@ -24,9 +24,9 @@ $(INSTALLED): pyproject.toml | $(BIN)/python
 
 $(INSTALLED_DEV): pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
-	@# The TPC-H query texts come with another version of DuckDB, so they are installed apart.
+	@# The TPC-H query texts come with another version of DuckDB, so they are installed apart. It has no wheel for Python 3.15.
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-warn-conflicts --upgrade --target $(VENV)/tpch-queries \
-		duckdb==1.5.5 duckdb-extension-tpch==1.5.5
+		"duckdb==1.5.5; python_version < '3.15'" "duckdb-extension-tpch==1.5.5; python_version < '3.15'"
 	@touch $@ $(INSTALLED)
 
 demo: $(INSTALLED)

@@ -3,6 +3,7 @@
 import json
 import math
 from fractions import Fraction
+from importlib.util import find_spec
 from pathlib import Path
 
 import mpmath
@@ -15,6 +16,7 @@ from accountant.cost import decode, encode
 from accountant.exact import GRID
 from accountant.records import Account
 from accountant.rules import RULES
+from tests.support.programs import missing
 
 VECTORS = json.loads((Path(__file__).parents[1] / "data" / "vectors.json").read_text())
 EPSILONS = ["1e-20", "1e-9", "1e-6", "1e-3", "0.013", "0.1", "1", "8", "100", "750", "1e5", "1e9"]
@@ -78,6 +80,8 @@ def test_counts_of_noise_100():
 
 @pytest.mark.parametrize(("epsilon", "delta"), [(1, 1e-6), (0.5, 1e-9), (3, 1e-5)])
 def test_no_rule_is_more_generous_than_dp_accounting(epsilon, delta):
+    if find_spec("dp_accounting") is None:
+        missing("dp-accounting")
     from dp_accounting import get_sigma_gaussian
     from dp_accounting.pld import common, privacy_loss_distribution
 
