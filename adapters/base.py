@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Protocol
 
@@ -90,6 +90,9 @@ class Reader(Protocol):
 
 class Adapter(Reader, Protocol):
     """An engine with the policy's tables in it. Every method may be called from any thread."""
+
+    def snapshot(self, control: Control) -> AbstractContextManager[Reader]:
+        """A reader for one statement, all of whose trees see the same rows."""
 
     def column_types(self, table: str) -> dict[str, Type]:
         """The columns that a `Scan` may name. They depend on no row of a private table."""

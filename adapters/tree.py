@@ -258,6 +258,11 @@ class Shared(Relation):
         return self.input.columns
 
 
+@dataclass(frozen=True, slots=True)
+class Kept(Shared):
+    """A relation that stands in several trees of one statement. An engine may compute it once for all."""
+
+
 TRUE = Literal(BOOLEAN, True)
 FALSE = Literal(BOOLEAN, False)
 ONE_ROW = Rows((), Data([()]))

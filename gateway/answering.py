@@ -123,7 +123,7 @@ class Answering(ABC):
         found = self.asking.public.rows(filled(plan.result, rows))
         margins = _margins(found, plan)
         shown = set(chain.from_iterable(margins or ()))
-        values = found if margins is None else [row[: len(columns)] for row in found]
+        values = found if margins is None else list(map(itemgetter(slice(len(columns))), found))
         result = Result(columns, values, tuple(dict.fromkeys(self.notices)), margins, float(confidence))
         text = (
             notices.margins_text(plan.tables, released, self.asking.settings, shown) if plan.prices else None

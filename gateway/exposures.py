@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from accountant import Exposure
-from gateway.core.votes import BINS
+from gateway.core.sizes import BINS
 from gateway.mechanisms.noise import GaussianNoise
 from gateway.plan.model import Plan, Price
 from gateway.plan.reuse import Order

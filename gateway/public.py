@@ -7,13 +7,11 @@ from operator import itemgetter
 from typing import Any
 
 from adapters.base import Control
-from adapters.duckdb.expressions import from_engine
+from adapters.duckdb.expressions import from_engine_rows
 from adapters.duckdb.relations import render
 from adapters.tree import Column, Project, Relation, Rows
-from adapters.types import Kind, Row
+from adapters.types import Row
 from gateway.workbench import Workbench
-
-_CONVERTED = (Kind.INTERVAL, Kind.ARRAY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,12 +22,8 @@ class PublicEngine:
     def rows(self, tree: Relation) -> list[Row]:
         if (direct := _picked(tree)) is not None:
             return direct
-        rows, types = self.workbench.run(render(tree), self.control), [column.type for column in tree.columns]
-        if not types:
-            return [()] * len(rows)
-        if any(type.kind in _CONVERTED for type in types):
-            return [tuple(map(from_engine, row, types)) for row in rows]
-        return rows
+        rows = self.workbench.run(render(tree), self.control)
+        return from_engine_rows(rows, [column.type for column in tree.columns])
 
     def check(self, tree: Relation) -> None:
         if _picked(tree) is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
@@ -45,6 +46,7 @@ __all__ = ["PreparedQuery", "Service"]
 
 _CACHE_BYTES = 64_000_000  # each for statements and for results
 _RECURSION_LIMIT = 4000  # the parser's limit on nesting needs up to half of this
+_COLLECTIONS = 50_000, 3, 10  # at Python's usual pace, collecting takes a third of a large answer's time
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +60,7 @@ class Service:
     def __init__(self, policy: Policy) -> None:
         check_logarithm()
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+        gc.set_threshold(*_COLLECTIONS)
         self.policy = policy
         with ExitStack() as stack:
             self.accountant = stack.enter_context(open_accountant(policy))

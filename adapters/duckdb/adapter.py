@@ -7,15 +7,16 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 import duckdb
 
-from adapters.base import Control, EngineError, Interrupted, SourceError
+from adapters.base import Control, EngineError, Interrupted, Reader, SourceError
 from adapters.duckdb.cells import literal, quote
 from adapters.duckdb.detect import Detected, detect_types
-from adapters.duckdb.expressions import SETTINGS, from_engine
+from adapters.duckdb.expressions import SETTINGS, from_engine_rows
 from adapters.duckdb.load import load_table
 from adapters.duckdb.origins import SOURCE, DatabaseTable, Origin, ParquetFiles, SourceColumn, fetch_row
 from adapters.duckdb.relations import render
@@ -25,8 +26,8 @@ from adapters.duckdb.watchdog import Watchdog
 from adapters.files.locate import FileFormat, NotInSource, find_files, format_of, is_partitioned
 from adapters.progress import Progress, unseen
 from adapters.reading import Reading
-from adapters.tree import Relation
-from adapters.types import Kind, Row, Type
+from adapters.tree import Kept, Relation
+from adapters.types import Row, Type
 
 _SWITCHED_OFF = (
     "autoinstall_known_extensions",
@@ -37,7 +38,6 @@ _SWITCHED_OFF = (
     "enable_external_file_cache",  # each file is read once
 )
 _NO_PROGRESS_BAR = ("SET enable_progress_bar_print = false", "SET enable_progress_bar = false")
-_CONVERTED = (Kind.INTERVAL, Kind.ARRAY)  # DuckDB's Python values for the other kinds are ours already
 
 
 class DuckDBAdapter:
@@ -134,13 +134,12 @@ class DuckDBAdapter:
         self._fetch(f"DESCRIBE {render(tree)}", Control())
 
     def run(self, tree: Relation, control: Control) -> list[Row]:
-        rows = self._fetch(render(tree), control)
-        types = [column.type for column in tree.columns]
-        if not types:
-            return [()] * len(rows)
-        if not any(type.kind in _CONVERTED for type in types):
-            return rows
-        return [tuple(map(from_engine, row, types)) for row in rows]
+        return from_engine_rows(self._fetch(render(tree), control), [column.type for column in tree.columns])
+
+    @contextmanager
+    def snapshot(self, control: Control) -> Iterator[Reader]:
+        with ExitStack() as stack:
+            yield _Statement(self, self._watchdog, control, stack)
 
     def export(self, table: str, path: Path) -> None:
         if table not in self._public:
@@ -156,15 +155,48 @@ class DuckDBAdapter:
         self._remove_scratch()
 
     def _fetch(self, sql: str, control: Control) -> list[Row]:
+        with _running(self._watchdog, control), self._watchdog.cursor(control) as cursor:
+            return cursor.execute(sql).fetchall()
+
+
+class _Statement:
+    """Runs one statement's trees on one cursor, whose temporary tables no other can see."""
+
+    def __init__(
+        self, adapter: DuckDBAdapter, watchdog: Watchdog, control: Control, stack: ExitStack
+    ) -> None:
+        self._adapter, self._watchdog = adapter, watchdog
+        self._cursor = cache(lambda: stack.enter_context(watchdog.cursor(control)))
+        self._kept: dict[int, Kept] = {}  # holding a node keeps its id from being used again
+
+    def check(self, tree: Relation) -> None:
+        self._adapter.check(tree)
+
+    def run(self, tree: Relation, control: Control) -> list[Row]:
+        with _running(self._watchdog, control):
+            sql = render(tree, self._keep)
+            rows = self._cursor().execute(sql).fetchall()
+        return from_engine_rows(rows, [column.type for column in tree.columns])
+
+    def _keep(self, node: Kept) -> str:
+        name = f'temp.main."kept {id(node)}"'
+        if id(node) not in self._kept:
+            sql = render(node.input, self._keep)
+            self._cursor().execute(f"CREATE TEMP TABLE {name} AS {sql}")
+            self._kept[id(node)] = node
+        return name
+
+
+@contextmanager
+def _running(watchdog: Watchdog, control: Control) -> Iterator[None]:
+    control.check()
+    try:
+        yield
+    except duckdb.Error as error:
         control.check()
-        try:
-            with self._watchdog.cursor(control) as cursor:
-                return cursor.execute(sql).fetchall()
-        except duckdb.Error as error:
-            control.check()
-            if self._watchdog.closed:
-                raise Interrupted(timed_out=False) from None
-            raise EngineError(str(error)) from None
+        if watchdog.closed:
+            raise Interrupted(timed_out=False) from None
+        raise EngineError(str(error)) from None
 
 
 @contextmanager

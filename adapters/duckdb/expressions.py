@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any
+from operator import itemgetter
+from typing import Any, cast
 
 from adapters.duckdb.scalars import casts, formats, numbers, text, times
 from adapters.duckdb.scalars.base import Name, Rule, function, let, render_type, render_value
 from adapters.tree import Call, Case, Column, Expr, Literal, Subquery
-from adapters.types import Interval, Kind, Type, Value
+from adapters.types import WIDE_INTEGER, Interval, Kind, Row, Type, Value
 
-__all__ = ["OPERATIONS", "SETTINGS", "for_fetch", "from_engine", "render_expr", "render_type"]
+__all__ = [
+    "OPERATIONS",
+    "SETTINGS",
+    "for_fetch",
+    "from_engine",
+    "from_engine_rows",
+    "render_expr",
+    "render_type",
+]
 
 SETTINGS = (
     "SET GLOBAL TimeZone = 'UTC'",
@@ -64,16 +74,33 @@ def render_expr(expr: Expr, subquery: Callable[[Subquery], str]) -> str:
         case Case():
             arms = [f"WHEN {render_expr(c, subquery)} THEN {render_expr(r, subquery)}" for c, r in expr.arms]
             otherwise = render_expr(expr.otherwise, subquery)
+            if (ends := _float_clamp(expr)) and not any(word in otherwise for word in ("CASE", "SELECT")):
+                low, high = (render_expr(end, subquery) for end in ends)
+                arms.insert(0, f"WHEN {otherwise} BETWEEN {low} AND {high} THEN {otherwise}")
             return f"CASE {' '.join(arms)} ELSE {otherwise} END" if arms else otherwise
         case Subquery():
             return f"({subquery(expr)})"
     raise TypeError(f"{expr.op if isinstance(expr, Call) else type(expr).__name__} cannot run on an engine")
 
 
+def _float_clamp(case: Case) -> tuple[Literal, Literal] | None:
+    """The bounds of a clamp. Most values lie within them, and one test for that is thrice as fast."""
+    match [test for test, _ in case.arms]:
+        case [
+            Call(op="is_nan", args=(value,)),
+            Call(op="lt", args=(second, Literal() as low)),
+            Call(op="gt", args=(third, Literal(value=float() as most) as high)),
+        ] if value == second == third == case.otherwise and not math.isnan(most):
+            return low, high
+    return None
+
+
 def for_fetch(sql: str, type: Type) -> str:
     """A result column in a form that `from_engine` reads without loss: Python's timedelta has no months."""
     if type.element is not None and type.element.kind is Kind.INTERVAL:
         return f"list_transform({sql}, lambda item: {for_fetch(Name('item'), type.element)})"
+    if type == WIDE_INTEGER:  # DuckDB's own conversion takes four times as long
+        return f"CAST({sql} AS VARCHAR)"
     if type.kind is not Kind.INTERVAL:
         return sql
     clock = "(hour({0}) * 60 + minute({0})) * 60000000 + microsecond({0})"
@@ -81,11 +108,28 @@ def for_fetch(sql: str, type: Type) -> str:
     return let(lambda span: f"CASE WHEN {span} IS NOT NULL THEN {parts.format(span)} END", sql)
 
 
+def from_engine_rows(rows: list[Row], types: Sequence[Type]) -> list[Row]:
+    if not types:
+        return [()] * len(rows)
+    if any(type.kind in (Kind.INTERVAL, Kind.ARRAY) for type in types):
+        return [tuple(map(from_engine, row, types)) for row in rows]
+    if rows and WIDE_INTEGER in types:
+        columns = [map(itemgetter(at), rows) for at in range(len(types))]
+        read = (
+            [text and int(text) for text in cast(Any, column)] if type == WIDE_INTEGER else column
+            for type, column in zip(types, columns, strict=True)
+        )
+        return list(zip(*read, strict=True))
+    return rows  # DuckDB's Python values for the other kinds are ours already
+
+
 def from_engine(value: Any, type: Type) -> Value:
     if value is None:
         return None
     if type.element is not None:
         return tuple(from_engine(item, type.element) for item in value)
+    if type == WIDE_INTEGER:
+        return int(value)
     if isinstance(value, timedelta):
         days = abs(value).days * (-1 if value.days < 0 else 1)
         return Interval(0, days, (value - timedelta(days)) // timedelta(microseconds=1))

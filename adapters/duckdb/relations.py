@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from decimal import Decimal
 
 from adapters import build
 from adapters.duckdb.expressions import for_fetch, render_expr, render_type
+from adapters.sql.joins import as_case
 from adapters.sql.relations import N, Renderer, Select, name_of
 from adapters.sql.subqueries import hoisted
-from adapters.tree import Column, Expr, Fold, Literal, Relation, Rows, Scan, Series, Shared
+from adapters.tree import Column, Expr, Fold, Join, Kept, Literal, Relation, Rows, Scan, Series, Shared
 from adapters.types import Kind, Value
 
 _FUNCTIONS = {
@@ -27,8 +29,9 @@ _UNDEFINED_IS_NAN = {"corr", "regr_slope", "regr_intercept"}  # where PostgreSQL
 _FEW_ROWS = 8  # more than these parse faster as JSON
 
 
-def render(tree: Relation) -> str:
-    renderer = _DuckDBRenderer()
+def render(tree: Relation, keep: Callable[[Kept], str] | None = None) -> str:
+    """`keep` names a table that holds a node's rows."""
+    renderer = _DuckDBRenderer(keep)
     body = renderer.query(tree)
     fetched = [for_fetch(name_of(column), column.type) for column in tree.columns]
     if fetched != list(map(name_of, tree.columns)):
@@ -41,8 +44,9 @@ def _quote(name: str) -> str:
 
 
 class _DuckDBRenderer(Renderer):
-    def __init__(self) -> None:
+    def __init__(self, keep: Callable[[Kept], str] | None) -> None:
         super().__init__()
+        self._keep = keep
         self.tables: dict[int, str] = {}
 
     def expr(self, expr: Expr) -> str:
@@ -83,7 +87,12 @@ class _DuckDBRenderer(Renderer):
         ends = ", ".join(self.expr(part) for part in (node.start, node.stop, node.step))
         return Select(f"generate_series({ends}) AS {self.alias()}({name_of(node.output)})")
 
+    def join(self, node: Join) -> Select:
+        return self.select(plain) if (plain := as_case(node)) else super().join(node)
+
     def shared(self, node: Shared) -> str:
+        if self._keep and isinstance(node, Kept):
+            return self._keep(node)
         name = f'"shared {id(node)}"'
         if id(node) not in self.tables:
             self.tables[id(node)] = f"{name} AS MATERIALIZED ({self.query(node.input)})"
@@ -94,5 +103,6 @@ class _DuckDBRenderer(Renderer):
 
 
 def _json(values: Sequence[Value]) -> str:
-    texts = [None if value is None else str(value) for value in values]
+    # With an exponent, DuckDB reads a decimal that fills its whole scale as NULL.
+    texts = [None if v is None else f"{v:f}" if isinstance(v, Decimal) else str(v) for v in values]
     return "'" + json.dumps(texts, separators=(",", ":")).replace("'", "''") + "'"

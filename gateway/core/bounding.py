@@ -14,7 +14,7 @@ from typing import Literal
 
 from adapters import build
 from adapters.tree import Aggregate, Column, Expr, Fold, Join, Project, Relation, Shared
-from adapters.types import BIGINT, DOUBLE, WIDE_INTEGER
+from adapters.types import BIGINT, DOUBLE, WIDE_INTEGER, Kind
 from gateway.core.cells import Cells
 from gateway.core.ownership import OwnedRelation
 from gateway.core.values import clamp
@@ -57,6 +57,7 @@ class Amount:
 
     kind: Literal["sum", "count", "distinct", "any"]
     value: Column
+    bound: float | None = None  # on the size of a value. It only sets the precision
 
     def counted(self) -> Fold:
         return Fold("count", (self.value,), distinct=self.kind == "distinct")
@@ -78,9 +79,16 @@ class Term:
     row_limit: int = CAP  # the steps to which each summed row is clamped
 
     @property
+    def is_whole(self) -> bool:
+        """Whether it adds up whole numbers that are on the grid already."""
+        type = self.amount.value.type
+        on_grid = -30 <= self.grid.exponent <= 0 and self.row_limit % self.grid.steps_per_row == 0
+        return self.amount.kind != "sum" or (type.kind is Kind.INTEGER and type != WIDE_INTEGER and on_grid)
+
+    @property
     def unit(self) -> int:
         """The steps in one unit of an owner's total."""
-        return 1 if self.amount.kind == "sum" else self.grid.steps_per_row
+        return self.grid.steps_per_row if self.is_whole else 1
 
     def needs_no_clip(self, rows: int | None) -> bool:
         """Whether that many rows stay within the limit, however they fall into cells."""
@@ -117,16 +125,15 @@ def weights(owned: OwnedRelation, cells: Cells, term: Term, norm: Norm) -> Relat
     the vector of each cell's whole weight, and removing an owner makes no weight larger.
     """
     value, owner, mine = term.amount.value, owned.owner.column, build.new_column(BIGINT)
-    valued = build.where(owned.relation, build.present(value))
     if term.adds_up_by_row(owned.owner.most_rows):
-        per_key = Aggregate(
-            valued, build.same(*dict.fromkeys((*cells.keys, value))), ((mine, Fold("count")),)
-        )
-        rows, cell = cells.assign(per_key)
+        # NULLs are dropped afterwards, or the engine would compute each value twice.
+        keys = build.same(*dict.fromkeys((*cells.keys, value)))
+        per_key = Aggregate(owned.relation, keys, ((mine, Fold("count", (value,))),))
+        rows, cell = cells.assign(build.where(per_key, build.holds("gt", mine, build.integer(0))))
         return Aggregate(
             rows, build.same(cell, value), (summed(build.apply("mul", _wide(mine), _wide(term.unit))),)
         )
-    rows, cell = cells.assign(valued)
+    rows, cell = cells.assign(build.where(owned.relation, build.present(value)))
     counted = Aggregate(rows, build.same(owner, cell, value), ((mine, Fold("count")),))
     size = build.integer(1) if term.amount.kind == "distinct" else mine
     each = Shared(Project(counted, (*build.same(owner, cell, value), (mine, size))))
@@ -157,7 +164,10 @@ def folds_of(terms: Sequence[Term]) -> dict[Term, tuple[Column, Fold]]:
     """Each term's fold. A summed value goes on the grid row by row."""
     folds = {}
     for term in terms:
-        if term.amount.kind == "sum":
+        if term.amount.kind == "sum" and term.is_whole:
+            most = min(term.row_limit, CAP) // term.unit
+            folds[term] = summed(clamp(build.cast(term.amount.value, BIGINT), -most, most))
+        elif term.amount.kind == "sum":
             edge = min(term.row_limit, CAP) * term.grid.step  # exact: the step is a power of two
             value = clamp(build.cast(term.amount.value, DOUBLE), -edge, edge)
             folds[term] = summed(

@@ -93,9 +93,13 @@ class Count(Estimator):
 
     def estimate(self, answers: Answers) -> Estimate:
         noisy = answers.totals[self.query]
-        counts = _listed(np.clip(np.rint(noisy.totals), 0, 2.0**62))
+        counts = np.clip(np.rint(noisy.totals), 0, 2.0**62)
         margins = np.maximum(np.ceil(noisy.reach(answers.risk) - 0.5), 0) + 0.0
-        return Estimate([count if count is None else int(count) for count in counts], _listed(margins))
+        if np.isnan(counts).any():
+            return Estimate(
+                [count if count is None else int(count) for count in _listed(counts)], _listed(margins)
+            )
+        return Estimate(counts.astype(np.int64).tolist(), _listed(margins))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from operator import itemgetter
 from typing import cast
 
 from accountant import Standing
@@ -37,7 +38,7 @@ def margins_text(
     parts, hidden = [], {table.units for table in tables}
     for number, (table, tabulated) in enumerate(zip(tables, released, strict=True)):
         for place, label in enumerate(() if number in hidden else table.labels, -len(table.labels) - 1):
-            margins = cast("set[float]", {row[place] for row in tabulated.rows} - {None})
+            margins = cast("set[float]", set(map(itemgetter(place), tabulated.rows)) - {None})
             if margins := (margins & shown) or margins:
                 least, most = (
                     figure(end) if math.isfinite(end) else "∞" for end in (min(margins), max(margins))
@@ -57,12 +58,15 @@ def choices_made(table: Table, tabulated: Tabulated) -> Iterator[Notice]:
     for measured in tabulated.measured:
         if measured.threshold is not None:
             shown, keys = len(measured.axes[0]), ", ".join(table.key_labels)
-            people = figure(math.ceil(measured.threshold))
+            needed = figure(math.ceil(measured.threshold))
+            test = (
+                f"its noisy count reaches {needed}"
+                if measured.by_counts
+                else f"about {needed} people are in it (more, if they are also in other groups)"
+            )
             outcome = f"{shown:,} passed" if shown else "none passed, so there are no such rows"
             yield Notice(
-                f"the values of {keys} are not public, so a group shows only "
-                f"if about {people} people are in it "
-                f"(more, if they are also in other groups): {outcome}",
+                f"the values of {keys} are not public, so a group shows only if {test}: {outcome}",
                 DECLARE_KEYS_HINT,
                 warning=not shown,
             )

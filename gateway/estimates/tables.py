@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, compress, product
+from operator import itemgetter
 from typing import Any, cast
 
 import numpy as np
@@ -36,6 +37,7 @@ class Measured:
     limits: dict[LimitQuery, Found]
     threshold: float | None  # in people, if the keys had to pass one
     certificate: Certificate | str = ""  # for population margins, or why there is none
+    by_counts: bool = False  # whether the threshold is on the group's count instead
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +50,7 @@ class Tabulated:
 def tabulate(table: Table, found: Mapping[Measurement, Measured], risk: float) -> Tabulated:
     notes: list[str] = []
     with np.errstate(all="ignore"):  # NaN stands for NULL, and an infinity for no bound
-        rows = [row for part in table.sets for row in _rows(part, found[part.measurement], risk, notes)]
+        rows = list(chain(*(_rows(part, found[part.measurement], risk, notes) for part in table.sets)))
     return Tabulated(rows, list(found.values()), tuple(notes))
 
 
@@ -65,7 +67,9 @@ def measured(
         stored = [unpack(answers[draw.key]) for draw in draws]
         if isinstance(query, KeyQuery):
             keys = rows_from_text(stored[0]["keys"], [key.type for key in measurement.keys])
-            found = replace(found, axes=(keys,), threshold=stored[0]["threshold"])
+            found = replace(
+                found, axes=(keys,), threshold=stored[0]["threshold"], by_counts="of_counts" in stored[0]
+            )
             if query.counts is not None:
                 found.totals[query.counts] = _noisy(stored[0], len(keys), plan.prices[step].noise)
         elif isinstance(query, LimitQuery):
@@ -120,7 +124,7 @@ def _rows(part: GroupingSet, measured: Measured, risk: float, notes: list[str]) 
     answers = Answers(len(cells), risk, totals, measured.searches, measured.certificate)
     estimates: list[Estimate] = [estimator.estimate(answers) for estimator in part.estimators]
 
-    values = dict(zip(keys, zip(*cells, strict=True), strict=False))
+    values = {key: list(map(itemgetter(at), cells)) for at, key in enumerate(keys)}
     columns: list[Sequence[Any]] = [
         values[key] if key in values else [None] * len(cells) for key in part.keys
     ]
@@ -130,7 +134,9 @@ def _rows(part: GroupingSet, measured: Measured, risk: float, notes: list[str]) 
         [part.number] * len(cells),
     ]
     rows = cast("Iterator[Row]", zip(*columns, strict=True))
-    shown = np.array([measured.threshold is not None or None not in cell for cell in cells], bool)
+    shown = np.full(len(cells), measured.threshold is not None)
+    if measured.threshold is None:
+        shown |= np.array([None not in cell for cell in cells], bool)
     for noisy in totals.values():
         shown |= np.abs(noisy.totals) > noisy.limit + _DEVIATIONS_TO_SHOW * np.sqrt(noisy.variance) + _dust(
             noisy

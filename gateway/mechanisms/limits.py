@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from gateway.core.votes import BINS, BINS_PER_DOUBLING, size_votes
+from gateway.core.sizes import BINS, BINS_PER_DOUBLING, Sizes, size_votes
 from gateway.mechanisms.noise import NOISES, Noise
 from gateway.mechanisms.reading import Reading
 from gateway.mechanisms.stored import Floats, pack, unpack
@@ -22,14 +22,14 @@ _MOST_HEADROOM = 2 * BINS_PER_DOUBLING
 _LARGEST_COUNT = 32 * BINS_PER_DOUBLING
 
 
-def release_sizes(reading: Reading, wanted: Sequence[tuple[LimitQuery, Noise]]) -> list[bytes]:
+def release_sizes(reading: Reading, sizes: Sizes, wanted: Sequence[tuple[LimitQuery, Noise]]) -> list[bytes]:
     """Each person has one vote in each histogram, so each answer costs its own noise's `cost`."""
-    (norm,) = {noise.norm for _, noise in wanted}
     amounts = [reading.amount(query.of) for query, _ in wanted]
     exact = [[0] * len(BINS) for _ in wanted]
-    votes = reading.run(size_votes(reading.owned, reading.cells, amounts, norm))
-    for place, bin, owners in cast("list[tuple[int, int, int]]", votes):
-        exact[place][bin - BINS[0]] = owners
+    votes = reading.run(size_votes(sizes, amounts))
+    for place, bin, owners in cast("list[tuple[int, int | None, int]]", votes):
+        if bin is not None:
+            exact[place][bin - BINS[0]] = owners
     return [
         pack(
             {"deviation": noise.deviation(1), "noise": noise.name},
@@ -44,6 +44,7 @@ class Found:
     limit: float | None  # None if too few people stood out from the noise, and nothing is declared
     needed: float  # how many people of about one size would have
     fell_back: bool = False  # to the declared limit
+    usual: float = 0  # the mean size of those who stood out
 
 
 def found_limit(query: LimitQuery, answer: bytes) -> Found:
@@ -63,10 +64,16 @@ def found_limit(query: LimitQuery, answer: bytes) -> Found:
             declared or (_edge(first) if nobody else None), needed, declared is not None and not nobody
         )
     limit = _edge(first + top + (_headroom(people, top, deviation) if needed >= 0.5 else 0))
-    return Found(min(limit, declared or math.inf), needed)
+    seen = np.flatnonzero(people > max(needed, 0.5))
+    usual = (
+        float(np.average([_edge(first + bin - 0.5) for bin in seen], weights=people[seen]))
+        if seen.size
+        else 0
+    )
+    return Found(min(limit, declared or math.inf), needed, usual=usual)
 
 
-def _edge(bin: int) -> float:
+def _edge(bin: float) -> float:
     return float(2 ** (bin / BINS_PER_DOUBLING) * (1 + 1e-8))
 
 

@@ -69,6 +69,10 @@ class GaussianNoise:
     def with_precision(precision: Fraction) -> GaussianNoise:
         return GaussianNoise(Gaussian(precision))
 
+    def halved(self) -> GaussianNoise:
+        """Two draws of it cost what one of this does."""
+        return GaussianNoise(Gaussian(self.cost.mu_squared / 2))
+
     def costs(self, draws: int) -> list[Gaussian]:
         return [Gaussian(self.cost.mu_squared * draws)]
 
@@ -112,6 +116,9 @@ class LaplaceNoise:
     @staticmethod
     def with_precision(precision: Fraction) -> LaplaceNoise:
         return LaplaceNoise(Pure(Fraction(math.sqrt(precision))))
+
+    def halved(self) -> LaplaceNoise:
+        return LaplaceNoise(Pure(self.cost.epsilon / 2))
 
     def costs(self, draws: int) -> list[Pure]:
         return [self.cost] * draws

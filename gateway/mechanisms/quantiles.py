@@ -14,10 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adapters import build
-from adapters.tree import Expr
-from adapters.types import BIGINT, DOUBLE
+from adapters.tree import Case, Expr
+from adapters.types import DOUBLE
 from gateway.core.bounding import Amount, Grid, Term
-from gateway.core.values import clamp
 from gateway.mechanisms.grids import grid_for
 from gateway.mechanisms.noise import Noise
 from gateway.mechanisms.reading import Reading
@@ -84,7 +83,7 @@ class Search:
 
 
 def _plus(value: Expr, number: float) -> Expr:
-    return build.number("add", value, build.double(number))
+    return build.number("add", value, build.double(number)) if number else value
 
 
 def denominator(query: RankQuery) -> int:
@@ -100,11 +99,9 @@ class _Weights:
     def __init__(
         self, reading: Reading, search: Search, grid: Grid, noise: Noise, places: Floats, depth: int
     ) -> None:
-        scaled, bin = build.new_column(DOUBLE), build.new_column(BIGINT)
-        place = clamp(search.place(reading.columns[search.query.weight.value]), 2.0**-52, 1.0)
-        owned = reading.owned.extended(scaled, place).extended(
-            bin, _bin_end(scaled, places, depth, search.digits)
-        )
+        place, bin = build.new_column(DOUBLE), build.new_column(DOUBLE)
+        owned = reading.owned.extended(place, search.place(reading.columns[search.query.weight.value]))
+        owned = owned.extended(bin, _bin_end(place, places, depth, search.digits))
         rows = reading.run(weights_of(replace(reading, owned=owned), Term(Amount("count", bin), grid), noise))
         cells, self._unit = np.array([row[0] for row in rows], np.int64), 2.0**search.digits
         self._ends, ranks = np.unique(np.array([row[1] for row in rows], np.float64), return_inverse=True)
@@ -141,7 +138,16 @@ def _bin_end(place: Expr, searched: Floats, depth: int, digits: int) -> Expr:
             result = build.when(
                 build.holds("in", number(digit), *map(build.double, bins)), result, end(digit)
             )
-    return build.cast(result, BIGINT)
+    if not (depth and searched.size):
+        return result
+    # What lies beyond all the searches needs only two bins.
+    width = 2.0**-depth
+    low, high = (math.ceil(searched.min() / width) - 1) * width, math.ceil(searched.max() / width) * width
+    beyond = (
+        (build.holds("le", place, build.double(low)), build.double(low * 2.0**digits)),
+        (build.holds("gt", place, build.double(high)), build.double(2.0 ** (digits + 1))),
+    )
+    return Case(DOUBLE, beyond, result)
 
 
 def release_quantiles(reading: Reading, search: Search, noise: Noise, found: float | None) -> bytes:

@@ -30,4 +30,4 @@ class Reading:
         return added_up(list(map(totals, parts)), keys)
 
     def amount(self, query: StatisticalQuery) -> Amount:
-        return Amount(query.kind, self.columns[query.value])
+        return Amount(query.kind, self.columns[query.value], float(query.bound) if query.bound else None)

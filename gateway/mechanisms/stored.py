@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
 from decimal import Decimal
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -48,16 +49,16 @@ def unpack(answer: bytes) -> dict[str, Any]:
     return found
 
 
-def rows_as_text(rows: Sequence[Row]) -> list[list[str | None]]:
-    return [[None if value is None else str(value) for value in row] for row in rows]
+def columns_as_text(rows: Sequence[Row], width: int) -> list[list[str | None]]:
+    """The first `width` values of each row, column by column."""
+    columns = (map(itemgetter(at), rows) for at in range(width))
+    return [[None if value is None else str(value) for value in column] for column in columns]
 
 
-def rows_from_text(rows: list[list[str | None]], types: Sequence[Type]) -> list[Row]:
+def rows_from_text(columns: list[list[str | None]], types: Sequence[Type]) -> list[Row]:
     readers = [float if type.is_float else _READERS[type.kind] for type in types]
-    columns = zip(readers, zip(*rows, strict=True), strict=False)
-    return list(
-        zip(
-            *([None if text is None else read(text) for text in texts] for read, texts in columns),
-            strict=True,
-        )
+    values = (
+        [None if text is None else read(text) for text in texts]
+        for read, texts in zip(readers, columns, strict=True)
     )
+    return list(zip(*values, strict=True))

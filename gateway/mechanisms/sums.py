@@ -13,6 +13,7 @@ from adapters.tree import Relation
 from adapters.types import Row
 from gateway.core import bounding
 from gateway.core.bounding import CAP, Term
+from gateway.core.sizes import Sizes, clipped_totals
 from gateway.mechanisms.grids import grid_for
 from gateway.mechanisms.noise import Noise
 from gateway.mechanisms.reading import Reading
@@ -30,25 +31,32 @@ def term_for(query: StatisticalQuery, noise: Noise, reading: Reading, limits: Li
 
 
 def release_sums(
-    reading: Reading, wanted: Sequence[tuple[StatisticalQuery, Noise]], limits: Limits
+    reading: Reading, wanted: Sequence[tuple[StatisticalQuery, Noise]], limits: Limits, sizes: Sizes | None
 ) -> list[bytes]:
-    """One scan serves them all. Each answer costs its own noise's `cost`."""
+    """Each answer costs its own noise's `cost`. `sizes` spare a scan of the amounts that they hold."""
     (norm,) = {noise.norm for _, noise in wanted}
     terms = {query: term_for(query, noise, reading, limits) for query, noise in wanted}
     for query, term in terms.items():  # where the count is measured too, the engine clips it only once
         if query.follows in terms:
             terms[query] = replace(term, follows=terms[query.follows])
-    totals = partial(bounding.totals, cells=reading.cells, terms=list(terms.values()), norm=norm)
-    shortcut = all(term.adds_up_by_row(reading.owned.owner.usual_rows) for term in terms.values())
-    rows = reading.run(reading.added_up(totals, 1, shortcut=shortcut))
-    places = {query: place for place, query in enumerate(terms, 1)}
-    return [_noisy(rows, places[query], reading.cells.count, terms[query], noise) for query, noise in wanted]
+    sized = [term for term in terms.values() if sizes and sizes.can_clip(term, norm)]
+    others = [term for term in terms.values() if term not in sized]
+    trees = [(sized, clipped_totals(sizes, sized))] if sizes and sized else []
+    if others:
+        totals = partial(bounding.totals, cells=reading.cells, terms=others, norm=norm)
+        shortcut = all(term.adds_up_by_row(reading.owned.owner.usual_rows) for term in others)
+        trees.append((others, reading.added_up(totals, 1, shortcut=shortcut)))
+    exact: dict[Term, list[int]] = {}
+    for together, tree in trees:
+        rows = reading.run(tree)
+        exact |= {term: _by_cell(rows, at, reading.cells.count) for at, term in enumerate(together, 1)}
+    return [_noisy(exact[terms[query]], terms[query], noise) for query, noise in wanted]
 
 
 def release_distinct(reading: Reading, query: DistinctQuery, noise: Noise, limits: Limits) -> bytes:
     term = term_for(query.weight, noise, reading, limits)
     rows = reading.run(bounding.distinct_totals(weights_of(reading, term, noise), term))
-    return _noisy(rows, 1, reading.cells.count, term, noise)
+    return _noisy(_by_cell(rows, 1, reading.cells.count), term, noise)
 
 
 def weights_of(reading: Reading, term: Term, noise: Noise) -> Relation:
@@ -56,10 +64,14 @@ def weights_of(reading: Reading, term: Term, noise: Noise) -> Relation:
     return reading.added_up(weights, 2, shortcut=term.adds_up_by_row(reading.owned.owner.usual_rows))
 
 
-def _noisy(rows: list[Row], place: int, cells: int, term: Term, noise: Noise) -> bytes:
+def _by_cell(rows: list[Row], place: int, cells: int) -> list[int]:
     exact = [0] * cells
     for row in cast("list[tuple[int, ...]]", rows):
         exact[row[0]] = row[place] or 0
+    return exact
+
+
+def _noisy(exact: list[int], term: Term, noise: Noise) -> bytes:
     grid = term.grid
     totals = np.array(noise.perturb(exact, grid.limit), np.float64) * grid.step
     limit = grid.limit * grid.step

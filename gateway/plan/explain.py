@@ -116,6 +116,8 @@ def _name(query: Query) -> str:
 def _noise(query: Query, price: Price) -> str:
     noise = price.noise
     name = f"{noise.name.capitalize()} noise"
+    if isinstance(query, KeyQuery) and query.counts and query.counts.find_limit:
+        return f"{name} and a threshold that follow the limit found, δ = {float(price.delta):.3g}"
     if isinstance(query, KeyQuery):
         ballot = ballot_for(query, noise, price.delta)
         needed = figure(threshold(ballot, noise, price.delta) / ballot.full)

@@ -15,8 +15,8 @@ from adapters.walk import free_columns
 from gateway.core.cells import MAX_CELLS
 from gateway.estimates.estimators import Estimator, Known
 from gateway.estimates.population import Population, obstacle_for
+from gateway.mechanisms.capacity import check_groups
 from gateway.mechanisms.noise import GaussianNoise
-from gateway.mechanisms.sizes import check_groups
 from gateway.plan.bounds import declared_range, is_ordered
 from gateway.plan.caveats import Caveats
 from gateway.plan.choices import Choice, choices_in

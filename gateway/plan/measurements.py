@@ -16,7 +16,15 @@ from gateway.plan.layout import NAME_LENGTH, Layout, View, choice_name
 from gateway.plan.model import Measurement, Public, Step
 from gateway.queries.canonical import Writer, digest, rows_digest
 from gateway.queries.normal import Flat, pruned
-from gateway.queries.objects import KeyQuery, Query, StatisticalQuery, ValueQuery, limits_needed, values_of
+from gateway.queries.objects import (
+    KeyQuery,
+    Query,
+    StatisticalQuery,
+    ValueQuery,
+    limits_needed,
+    values_of,
+    weight_of,
+)
 
 FORMAT = 1  # of the steps' names and answers. Raising it would retire every stored answer.
 
@@ -127,20 +135,31 @@ class Subject:
             subject = digest(f"{context} {text} {named_keys} {asked}")[:32]
             steps[query] = Step(subject, cells, (*self.earlier, *needs), asked)
 
+        key_steps = []
         if thresholded:
-            all_rows = StatisticalQuery("count", build.integer(1), rows=1)
-            add(
-                KeyQuery(self.most_rows, all_rows if self.most_rows == 1 and all_rows in queries else None),
-                [],
-            )
-            queries = [query for query in queries if query != all_rows or self.most_rows != 1]
-        key_steps = list(steps.values())
-        for query in queries:
-            for limit in limits_needed(query):
-                add(limit, key_steps, limit.of.value)
+            counts = _counted_by_keys(queries, self.most_rows)
+            first = limits_needed(counts) if counts else []
+            for limit in first:
+                add(limit, [], limit.of.value)
+            add(key_query := KeyQuery(self.most_rows, counts), [steps[limit] for limit in first])
+            key_steps, queries = [steps[key_query]], [query for query in queries if query != counts]
+        for limit in (limit for query in queries for limit in limits_needed(query) if limit not in steps):
+            add(limit, key_steps, limit.of.value)
         for query in queries:
             add(query, [*key_steps, *(steps[limit] for limit in limits_needed(query))], *values_of(query))
         return steps
+
+
+def _counted_by_keys(queries: Sequence[ValueQuery], most_rows: int | None) -> StatisticalQuery | None:
+    """A count that the release of the keys can answer too."""
+    all_rows = StatisticalQuery("count", build.integer(1), rows=1)
+    if most_rows == 1:
+        return all_rows if all_rows in queries else None
+    divisors = {weight_of(query).follows for query in queries}  # clipped as their sums are, by released keys
+    plain = (query for query in queries if isinstance(query, StatisticalQuery) and query not in divisors)
+    return next(
+        (q for q in plain if q.kind in ("count", "any") and q.value == all_rows.value and q.find_limit), None
+    )
 
 
 def _name(domain: Domain, texts: dict[Expr, str]) -> str:

@@ -245,7 +245,8 @@ def _less(value: Expr, centre: float) -> Expr:
 def _as_number(value: Expr) -> Expr:
     """A double in the units of ranges: days for a date, and microseconds for a timestamp."""
     if not value.type.is_time:
-        return clamp(build.cast(value, DOUBLE), None, None)
+        number = build.cast(value, DOUBLE)
+        return clamp(number, None, None) if value.type.is_float and range_of(value, {}).nan else number
     seconds = build.number("extract", build.text("epoch"), build.cast(value, TIMESTAMP))
     if value.type.kind is Kind.DATE:
         return build.apply("div", seconds, build.double(86_400))

@@ -14,7 +14,7 @@ from adapters.walk import free_columns, walk
 from gateway.errors import InvalidSql, Refused, TooComplex, TooLarge
 from gateway.estimates.estimators import Estimator
 from gateway.estimates.minima import Chosen, Coefficients, Minimum
-from gateway.mechanisms.sizes import MAX_CANDIDATES
+from gateway.mechanisms.capacity import MAX_CANDIDATES
 from gateway.plan.domains import Domains
 from gateway.plan.gradients import inputs_of, slope
 from gateway.plan.labels import label

@@ -90,7 +90,8 @@ def _weight(query: Query, together: Iterable[Query]) -> Fraction:
     match query:
         case KeyQuery():  # a group that is not released has no values at all
             others = (_weight(other, ()) for other in together if other != query)
-            return max(Fraction(1), sum(others, Fraction(0)) / 2)
+            counts = query.counts is not None and query.counts.find_limit
+            return max(Fraction(1), sum(others, Fraction(0)) / 2) + counts
         case LimitQuery():
             return LIMIT_WEIGHT
         case RankQuery():
@@ -137,7 +138,7 @@ def _for_margin(query: Query, public: Public) -> Price:
 
 def _check(query: Query, noise: Noise) -> None:
     if isinstance(query, KeyQuery | LimitQuery):
-        can_be_drawn = noise.strength >= LEAST_STRENGTH
+        can_be_drawn = noise.halved().strength >= LEAST_STRENGTH
     else:
         can_be_drawn = fits(
             weight_of(query), noise, denominator(query) if isinstance(query, RankQuery) else 1

@@ -102,7 +102,8 @@ class Writer:
                     f"{query.box} {query.clip!r})"
                 )
             case KeyQuery():
-                return f"keys(rows {query.rows})"
+                counts = f"; {self.query(query.counts)}" if query.counts and query.counts.find_limit else ""
+                return f"keys(rows {query.rows}{counts})"
             case LimitQuery():
                 return f"limit({self.query(query.of)})"
 

@@ -78,9 +78,8 @@ class KeyQuery(LowSensitivityQuery):
     """Votes for the group keys that occur, where no public list of them exists."""
 
     rows: int | None
-    counts: StatisticalQuery | None = (
-        None  # the count of rows that the votes answer too, if each person has one
-    )
+    # A count of all rows that this step answers too: where each person has one, or its limit is found.
+    counts: StatisticalQuery | None = None
 
 
 @dataclass(frozen=True, slots=True)

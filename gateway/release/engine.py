@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
 
 from adapters import build
-from adapters.base import Control, Reader
-from adapters.live import LiveAdapter
-from adapters.tree import Call, Case, Column, Filter, Literal, Node, Project, Relation, Scan
+from adapters.base import Adapter, Control, Reader
+from adapters.tree import Call, Case, Column, Expr, Filter, Literal, Node, Project, Relation, Scan
 from adapters.types import Row
 from adapters.walk import children, walk
 from gateway.caller import utc_now
+from gateway.core.cells import Cells
 from gateway.core.ownership import own
+from gateway.core.snapshot import heavy_owners
 from gateway.errors import TooComplex
+from gateway.freshness import stamped
+from gateway.mechanisms.reading import Reading
 from gateway.pacing import Padded
 from gateway.policy.schema import Schema
 
@@ -32,19 +39,35 @@ class Engine:
     is_snapshot: bool  # whether every analyst's query sees the same rows
     pad_seconds: float = 0
     read_at: datetime | None = None  # of a live source, within one statement
-    heavy: dict[str, list[Row]] = field(default_factory=dict)  # of a snapshot: `heavy_owners`, once found
+    # Exact facts about a snapshot, once a release has read them.
+    heavy: dict[str, list[Row]] = field(default_factory=dict)
+    histograms: dict[Hashable, NDArray[np.int64]] = field(default_factory=dict)
 
     @contextmanager
     def for_statement(self, control: Control) -> Iterator[Engine]:
         """An engine on which all the stages of one statement see the same rows."""
-        if not isinstance(self.adapter, LiveAdapter):
-            yield replace(self, adapter=self._padded(self.adapter))
-            return
-        with self.adapter.snapshot(control) as reader:
-            yield replace(self, adapter=self._padded(reader), read_at=utc_now())
+        with cast(Adapter, self.adapter).snapshot(control) as reader:
+            padded = Padded(reader, self.pad_seconds) if self.pad_seconds else reader
+            yield replace(self, adapter=padded, read_at=None if self.is_snapshot else utc_now())
 
-    def _padded(self, reader: Reader) -> Reader:
-        return Padded(reader, self.pad_seconds) if self.pad_seconds else reader
+    def reading(
+        self,
+        rows: Relation,
+        cells: Cells,
+        columns: Mapping[Expr, Column],
+        run: Callable[[Relation], list[Row]],
+    ) -> Reading:
+        """`run` must refuse to read what has not been paid for."""
+
+        def heavy_in(table: str) -> list[Row]:
+            if table not in self.heavy:
+                self.heavy[table] = run(heavy_owners(table, self.schema))
+            return self.heavy[table]
+
+        return Reading(own(rows, self.schema), cells, columns, run, heavy_in if self.is_snapshot else None)
+
+    def stamped(self, answer: bytes) -> bytes:
+        return stamped(answer, self.read_at) if self.read_at else answer
 
     def check(self, rows: Relation) -> None:
         """Raise if these rows cannot be read privately. It reads none."""

@@ -15,8 +15,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from fractions import Fraction
+from functools import partial
 from typing import Any, cast
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,21 +24,17 @@ from numpy.typing import NDArray
 from accountant import Accountant, Cost, Receipt, Request, Standing, StateConflict
 from accountant.cost import encode
 from accountant.storing import State
-from adapters.base import Control, Reader
+from adapters.base import Control
 from adapters.tree import Relation
-from adapters.types import Row
-from gateway.core import bounding, snapshot
+from gateway.core import bounding
 from gateway.core.bounding import Term
 from gateway.core.cells import Cells
-from gateway.core.ownership import own
 from gateway.errors import InternalError
-from gateway.freshness import stamped
 from gateway.mechanisms import sparse
 from gateway.mechanisms.marginals import Bins, marginal
 from gateway.mechanisms.noise import Noise
 from gateway.mechanisms.sparse import Epoch
 from gateway.mechanisms.stored import Floats, pack
-from gateway.pacing import Padded
 from gateway.queries.canonical import digest
 from gateway.release.engine import Engine
 
@@ -80,9 +76,6 @@ class Progress:
     tests: int = 0
     ended: int = 0  # epochs, including any whose answer was lost
     answer_due: int = 0  # until this time, the last epoch's answer may still be on its way
-
-
-_HISTOGRAMS: WeakKeyDictionary[Reader, dict[Probe, NDArray[np.int64]]] = WeakKeyDictionary()  # exact
 
 
 class Epochs:
@@ -191,10 +184,9 @@ class Epochs:
 
     def _commit(self, state: bytes, answers: Mapping[str, tuple[Sequence[Cost], bytes]]) -> None:
         covered = {key: encode(costs) for key, (costs, _) in answers.items()}  # the ledger checks these
-        read_at = self._engine.read_at
         self._accountant.settle(
             Receipt(self._standing, Fraction(0), covered, None),
-            {key: stamped(answer, read_at) if read_at else answer for key, (_, answer) in answers.items()},
+            {key: self._engine.stamped(answer) for key, (_, answer) in answers.items()},
             states={self._name: State(self._version, state)},
         )
         # The version is now stale, so any further step fails until `refresh`.
@@ -217,30 +209,24 @@ class Epochs:
 
     def _histogram(self, probe: Probe) -> NDArray[np.int64]:
         """A snapshot's is read once. A person has at most 2**23 steps, so 64 bits hold 10**12 people."""
-        adapter = self._engine.adapter
-        source = adapter.reader if isinstance(adapter, Padded) else adapter
-        kept = _HISTOGRAMS.setdefault(source, {}) if self._engine.is_snapshot else {}
+        kept = self._engine.histograms if self._engine.is_snapshot else {}
         if probe not in kept:
             kept[probe] = np.array(self._scan([probe])[0], np.int64)
         return kept[probe]
 
     def _scan(self, probes: Sequence[Probe]) -> list[list[int]]:
-        owned, cells = own(probes[0].rows, self._engine.schema), probes[0].cells
-        terms = [probe.term for probe in probes]
-        shortcut = self._engine.is_snapshot and all(t.adds_up_by_row(owned.owner.usual_rows) for t in terms)
-        owners = snapshot.split(owned, self._heavy_in) if shortcut else [owned]
-        tree = snapshot.added_up([bounding.totals(part, cells, terms, 1) for part in owners], 1)
+        cells, terms = probes[0].cells, [probe.term for probe in probes]
+        run = partial(self._engine.adapter.run, control=self._control)
+        reading = self._engine.reading(probes[0].rows, cells, {}, run)
+        shortcut = all(term.adds_up_by_row(reading.owned.owner.usual_rows) for term in terms)
+        tree = reading.added_up(
+            partial(bounding.totals, cells=cells, terms=terms, norm=1), 1, shortcut=shortcut
+        )
         totals = [[0] * cells.count for _ in probes]
-        for cell, *found in cast("list[Any]", self._engine.adapter.run(tree, self._control)):
+        for cell, *found in cast("list[Any]", run(tree)):
             for column, total in zip(totals, found, strict=True):
                 column[cell] = total or 0
         return totals
-
-    def _heavy_in(self, table: str) -> list[Row]:
-        if table not in (known := self._engine.heavy):
-            tree = snapshot.heavy_owners(table, self._engine.schema)
-            known[table] = self._engine.adapter.run(tree, self._control)
-        return known[table]
 
 
 def progress_of(accountant: Accountant, account: str, name: str) -> Progress:

@@ -9,19 +9,16 @@ from typing import Any, TypeVar, cast
 from accountant import Accountant, Exposure, Receipt, Request, Standing
 from adapters.base import Control
 from adapters.tree import Column, Relation
-from adapters.types import Row
-from gateway.core.cells import MAX_CELLS, Axis, Cells
-from gateway.core.ownership import own
-from gateway.core.snapshot import heavy_owners
-from gateway.errors import InternalError, TooLarge
-from gateway.freshness import stamped
+from gateway.core.cells import Axis, Cells
+from gateway.core.sizes import Sizes, by_keys, in_cells
+from gateway.errors import InternalError
+from gateway.mechanisms.capacity import check_groups
 from gateway.mechanisms.descent import draws_for, release_fit, release_minimum
 from gateway.mechanisms.exponential import release_choice
-from gateway.mechanisms.keys import release_keys
+from gateway.mechanisms.keys import release_counted_keys, release_keys
 from gateway.mechanisms.limits import found_limit, release_sizes
 from gateway.mechanisms.quantiles import Search, release_quantiles
 from gateway.mechanisms.reading import Reading
-from gateway.mechanisms.sizes import check_groups
 from gateway.mechanisms.stored import pack, rows_from_text, unpack
 from gateway.mechanisms.sums import Limits, release_distinct, release_sums
 from gateway.plan.model import Measurement, Price
@@ -70,27 +67,40 @@ class Release:
         """Store an answer for each of its draws. Each stage is stored before the next one uses it."""
         if not self._due(measurement, object):
             return
-        owned = own(rows(), self._engine.schema)
-        heavy_in = self._heavy_in if self._engine.is_snapshot else None
-        reading = Reading(owned, Cells(()), measurement.columns, self._run, heavy_in)
-        keys = tuple(measurement.columns[key] for key in measurement.keys)
-        self._settle(
-            {
-                key: release_keys(reading, keys, query, price.noise, price.delta)
-                for key, query, price in self._due(measurement, KeyQuery)
-            }
-        )
-        axes = measurement.axes
-        reading = replace(
-            reading, cells=Cells((self._released_axis(measurement, keys),) if axes is None else axes)
-        )
-
+        reading = self._engine.reading(rows(), Cells(()), measurement.columns, self._run)
+        keys, axes = tuple(measurement.columns[key] for key in measurement.keys), measurement.axes
+        if axes is None:
+            self._keys(measurement, reading, keys)
+            if not self._due(measurement, object):
+                return
+            axes = (self._released_axis(measurement, keys),)
+        reading, sizes = replace(reading, cells=Cells(axes)), None
         if due := self._due(measurement, LimitQuery):
-            sizes = release_sizes(reading, [(query, price.noise) for _, query, price in due])
-            self._settle(dict(zip((key for key, _, _ in due), sizes, strict=True)))
-        self._settle(self._values(measurement, reading))
+            # The sums that wait for a limit are measured in the same scan as the votes for it.
+            sums = [query for _, query, _ in self._due(measurement, StatisticalQuery) if query.find_limit]
+            measured = [*(query.of for _, query, _ in due), *sums, *filter(None, (q.follows for q in sums))]
+            amounts, norm = list(map(reading.amount, measured)), due[0][2].noise.norm
+            sizes = in_cells(reading.owned, reading.cells, amounts, norm, keep=bool(sums))
+            self._limits(reading, sizes, due)
+        self._settle(self._values(measurement, reading, sizes))
 
-    def _values(self, measurement: Measurement, reading: Reading) -> dict[str, bytes]:
+    def _keys(self, measurement: Measurement, reading: Reading, keys: Sequence[Column]) -> None:
+        for key, query, price in self._due(measurement, KeyQuery):
+            noise, vote = price.noise, limit_query(query.counts) if query.counts else None
+            if vote is None:
+                self._settle({key: release_keys(reading, keys, query, noise, price.delta)})
+                continue
+            sizes = by_keys(reading.owned, keys, reading.amount(vote.of), noise.norm)
+            if due := [item for item in self._due(measurement, LimitQuery) if item[1] == vote]:
+                self._limits(reading, sizes, due)
+            found = found_limit(vote, self.answer(measurement, vote))
+            self._settle({key: release_counted_keys(reading, keys, query, noise, price.delta, sizes, found)})
+
+    def _limits(self, reading: Reading, sizes: Sizes, due: Sequence[tuple[str, LimitQuery, Price]]) -> None:
+        answers = release_sizes(reading, sizes, [(query, price.noise) for _, query, price in due])
+        self._settle(dict(zip((key for key, _, _ in due), answers, strict=True)))
+
+    def _values(self, measurement: Measurement, reading: Reading, sizes: Sizes | None) -> dict[str, bytes]:
         limits: dict[StatisticalQuery, float | None] = {}
         answers: dict[str, bytes] = {}
         for key, query, _ in self._due(measurement, object):
@@ -103,7 +113,7 @@ class Release:
                     answers[key] = pack({})  # nothing limits one person, so nothing is read
 
         if due := [item for item in self._due(measurement, StatisticalQuery) if item[0] not in answers]:
-            sums = release_sums(reading, [(query, price.noise) for _, query, price in due], limits)
+            sums = release_sums(reading, [(query, price.noise) for _, query, price in due], limits, sizes)
             answers |= zip((key for key, _, _ in due), sums, strict=True)
         for key, query, price in self._due(measurement, object):
             if key not in answers:
@@ -118,8 +128,6 @@ class Release:
     def _released_axis(self, measurement: Measurement, keys: Sequence[Column]) -> Axis:
         query = next(query for query in measurement.steps if isinstance(query, KeyQuery))
         texts = unpack(self.answer(measurement, query))["keys"]
-        if len(texts) > MAX_CELLS:
-            raise TooLarge(f"more than {MAX_CELLS:,} groups pass the threshold", hint="Use coarser groups.")
         return Axis(tuple(keys), rows_from_text(texts, [key.type for key in keys]), None)
 
     def _due(self, measurement: Measurement, kind: type[Q]) -> list[tuple[str, Q, Price]]:
@@ -137,16 +145,8 @@ class Release:
             raise InternalError("private data would be read before it was paid for")
         return self._engine.adapter.run(tree, self._control)
 
-    def _heavy_in(self, table: str) -> list[Row]:
-        known = self._engine.heavy
-        if table not in known:
-            known[table] = self._run(heavy_owners(table, self._engine.schema))
-        return known[table]
-
     def _settle(self, answers: Mapping[str, bytes]) -> None:
-        if read_at := self._engine.read_at:
-            answers = {key: stamped(answer, read_at) for key, answer in answers.items()}
-        if answers:
+        if answers := {key: self._engine.stamped(answer) for key, answer in answers.items()}:
             self.answers |= self._accountant.settle(cast(Receipt, self._receipt), answers)
 
 

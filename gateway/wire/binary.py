@@ -51,6 +51,8 @@ def formats_for(codes: Sequence[int], count: int, what: str) -> Sequence[int]:
 def encoder(oid: int, format: int) -> Encoder:
     if format == TEXT or oid in _TEXTS:
         show = printer(oid)
+        if oid in (pg.INT2, pg.INT4, pg.INT8):
+            return b"%d".__mod__
         return lambda value: show(value).encode("utf-8", "replace")
     if oid in pg.ELEMENT_OF or oid in _VECTORS:
         element = pg.ELEMENT_OF.get(oid) or _VECTORS[oid]

@@ -2,14 +2,15 @@
 
 import os
 import random
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 
 import pytest
 
 from adapters import build
-from gateway.core import bounding, ownership
+from gateway.core import bounding, ownership, sizes
 from gateway.errors import Refused
+from gateway.mechanisms import keys
 from tests.support import generated
 from tests.support.gateway import serving
 from tests.support.generated import HEAVY, STRANGE
@@ -85,13 +86,18 @@ def test_awkward_queries(gateways, monkeypatch, sql):
     Comparison(monkeypatch).check(sql, *analysts(gateways, 200_000))
 
 
-def test_the_shortcut_for_usual_owners_gives_the_same_integers(gateways, tmp_path, monkeypatch):
+def test_the_shortcuts_on_a_snapshot_give_the_same_integers(gateways, tmp_path, monkeypatch):
     comparison, draw = Comparison(monkeypatch), random.Random(8)
     with serving(generated.write_files(tmp_path, generated.hostile_tables(1))) as twin:
-        twin.service._engine = replace(twin.service._engine, is_snapshot=False)
+        engine = twin.service._engine = replace(twin.service._engine, is_snapshot=False)
+        monkeypatch.setattr(
+            engine.adapter, "snapshot", lambda _: nullcontext(engine.adapter)
+        )  # keeps nothing
+        monkeypatch.setattr("gateway.release.engine.utc_now", lambda: None)
         first, others = analysts([gateways[0], twin], 300_000)
         for _ in range(QUERIES):
-            comparison.check(generated.query(draw, wild=True)[0], first, others)
+            sql, bounds = generated.query(draw, wild=True)[0], draw.choice(["declared", "auto"])
+            comparison.check(sql, first, others, bounds=bounds)
         comparison.check("SELECT fit_linear(cost, clinic) FROM visits", first, others)
     assert (comparison.moved, gateways[0].service._engine.heavy["visits"] != []) == (0, True)
     assert comparison.compared > QUERIES
@@ -102,6 +108,29 @@ def test_it_fails_without_the_clip(gateways, monkeypatch):
     with pytest.raises(Leak):
         Comparison(monkeypatch).check(
             "SELECT clinic, count(*) FROM visits GROUP BY 1", *analysts(gateways, 3)
+        )
+
+
+@pytest.mark.parametrize("mechanism", ["gaussian", "laplace"])
+@pytest.mark.parametrize("alike", [0, 100])
+def test_counts_that_release_their_keys(gateways, monkeypatch, mechanism, alike):
+    monkeypatch.setattr(keys, "ALIKE", alike)  # forces the counts to vote, or not to
+    comparison, (first, others) = Comparison(monkeypatch), analysts(gateways, 20_000 + alike + len(mechanism))
+    for sql in ("cost, count(*)", "wait, count(DISTINCT pid), sum(cost)"):
+        _, _, notices = comparison.check(
+            f"SELECT {sql} FROM visits GROUP BY 1", first, others, bounds="auto", mechanism=mechanism
+        )
+        assert any("noisy count reaches" in notice.message for notice in notices) == (alike == 0)
+    assert comparison.moved >= 6
+
+
+@pytest.mark.parametrize("sql", ["clinic, sum(cost)", "cost, count(*)"])
+def test_it_fails_without_the_clip_to_a_found_limit(gateways, monkeypatch, sql):
+    monkeypatch.setattr(sizes, "_factor", lambda *_: build.double(1))
+    monkeypatch.setattr(keys, "ALIKE", 0)
+    with pytest.raises(Leak):
+        Comparison(monkeypatch).check(
+            f"SELECT {sql} FROM visits GROUP BY 1", *analysts(gateways, 2000 + len(sql)), bounds="auto"
         )
 
 

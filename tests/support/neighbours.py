@@ -6,6 +6,7 @@ both.
 
 import math
 from dataclasses import replace
+from functools import partial
 
 from gateway.errors import GatewayError
 from gateway.mechanisms import exponential, keys
@@ -20,7 +21,7 @@ class Comparison:
         self._voting = False
         for kind in (GaussianNoise, LaplaceNoise):
             monkeypatch.setattr(kind, "perturb", self._watched_noise(kind.perturb))
-        monkeypatch.setattr(steps, "release_keys", self._watched_keys)
+        monkeypatch.setattr(keys, "passing", partial(self._watched_keys, keys.passing))
         monkeypatch.setattr(steps, "release_choice", self._watched_choice)
 
     def check(self, sql, analyst, neighbours, **settings):
@@ -59,23 +60,16 @@ class Comparison:
 
         return watched
 
-    def _watched_keys(self, reading, columns, query, noise, delta):
-        votes = {}
-
-        def run(tree):
-            rows = reading.run(tree)
-            votes.update({repr(row[:-1]): row[-1] for row in rows})  # by spelling, which must not change
-            assert len(votes) == len(rows)
-            return rows
-
+    def _watched_keys(self, passing, rows, ballot, noise, delta):
+        votes = {repr(row[:-1]): row[-1] for row in rows}  # by spelling, which must not change
+        assert len(votes) == len(rows)
         self._voting = True
-        answer = keys.release_keys(replace(reading, run=run), columns, query, noise, delta)
+        answer = passing(rows, ballot, noise, delta)
         self._voting = False
         if self.position is None:
             self.first.append((votes, answer))
             return answer
         before, answer = self._next()
-        ballot = keys.ballot_for(query, noise, delta)
         changes = {key: total - votes.get(key, 0) for key, total in before.items()}
         self._compare(list(changes.values()), noise.norm, ballot.limit)
         own = [changes[key] for key in before.keys() - votes.keys()]
