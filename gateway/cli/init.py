@@ -267,7 +267,7 @@ def _conclude(survey: Survey, warnings: Sequence[str], target: Path, config: Pat
     lines = [
         *[""] * bool(survey.notes or warnings),
         f"Wrote {target}. Its comments hold bounds and values seen in the data, so only you can read it.",
-        "Open it, and take over those that are no secret. Then:",
+        "Open it, and remove the # from those that are no secret. Then:",
         "",
         f"  {gateway} check{option}",
         f"  {gateway} user add alice{option}",

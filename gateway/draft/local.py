@@ -230,6 +230,8 @@ class _Finder:
 
     def _keep(self, table: DraftTable) -> None:
         table.preview = self.survey.rows(f"SELECT * FROM {table.relation} LIMIT {PREVIEW_ROWS}")
+        if table.reading and not table.preview:
+            self.survey.notes.append(f"{table.name} has no rows, so its columns are taken for text")
         self.survey.tables.append(table)
 
 

@@ -18,6 +18,7 @@ _OPENING = """\
 # Analysts can learn all that this file declares. The commented-out bounds and values were seen in
 # the data, so they are private until you say otherwise. Remove the # where you would publish the
 # fact anyway, or write limits of your own: answers get more accurate with each. Delete the rest.
+# not_null says that a column is never empty, which makes its averages more accurate.
 """
 _BUDGETS = """\
 [budget]  # the cap on all analysts together, for good

@@ -62,6 +62,7 @@ DRAFTED = {
     "month first": text(joined=MONTH_FIRST),
     "short years": text(joined=["1/2/24", "12/25/23", None, "3/4/22"]),
     "units row": CLEAN.replace("\n", "\n,,,(EUR),(day),,\n", 1),
+    "xlsx with dashes for units": workbook(rows=[(None, None, None, "-", "-"), *ROWS]),
 }
 
 
@@ -88,6 +89,32 @@ def test_the_way_to_read_the_file_is_pinned(gateway, tmp_path):
         "decimal": ",",
         "dates": "day-first",
     }
+
+
+def test_numbers_that_may_be_dates_are_pointed_out(gateway, tmp_path):
+    days = [45293, 45285, None, 44624]
+    save(tmp_path / "t.csv", text(joined=days, income=days))
+    notes = re.findall(
+        r"note: (\S+) may be a spreadsheet's count of days", gateway("init", "t.csv", "--unit", "id").out
+    )
+    assert notes == ["t.joined"]
+    policy = tmp_path / "gateway.toml"
+    advised = 'joined.type = "date"\njoined.dates = "serial"'
+    policy.write_text(policy.read_text().replace('joined.type = "integer"', advised))
+    assert [row[4] for row in loaded(tmp_path, "t")[0]] == [row[4] for row in ROWS]
+
+
+@pytest.mark.parametrize(("cell", "warned"), [("#DIV/0!", True), ("#N/A", False)])
+def test_a_workbooks_error_cell_is_null_and_keeps_the_type(gateway, tmp_path, cell, warned):
+    save(tmp_path / "t.xlsx", workbook(lambda book: book.active.cell(4, 4, cell)))
+    outcome = gateway("init", "t.xlsx", "--unit", "id")
+    assert ("t: t.xlsx has cells with errors" in outcome.out) == warned
+    assert loaded(tmp_path, "t")[0] == ROWS
+
+
+def test_a_file_without_rows_is_pointed_out(gateway, tmp_path):
+    save(tmp_path / "t.csv", "id,age\n")
+    assert "t has no rows, so its columns are taken for text" in gateway("init", "t.csv", "--unit", "id").out
 
 
 def test_what_the_rows_show_is_only_suggested(gateway, tmp_path):
