@@ -16,7 +16,7 @@ def test_the_walk_from_a_file_to_a_first_answer(tmp_path):
     if shutil.which("psql") is None:
         missing("psql")
     blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs" / "start.md").read_text(), re.DOTALL)
-    prepare, init, edits, check, margin, ask, _, serve, connect, audit = blocks
+    prepare, init, edits, check, margin, ask, shown, serve, connect, audit = blocks
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     environment = os.environ | {"PATH": f"{Path(GATEWAY).parent}:{os.environ['PATH']}", "GATEWAY_CONFIG": ""}
     shell = {"cwd": tmp_path, "env": environment, "text": True, "stdin": subprocess.DEVNULL}
@@ -40,6 +40,7 @@ def test_the_walk_from_a_file_to_a_first_answer(tmp_path):
     answer = typed(ask)
     count, spread, hours = map(float, re.search(r"Female +(\d+) ± (\d+) +([\d.]+) ±", answer).groups())
     assert abs(count - 14_695) < 4 * spread and abs(hours - 36.9) < 3
+    assert f" ± {spread:.0f} " in shown
 
     environment["PGPASSWORD"] = re.search(r"Password.*: (\S+)", answer)[1]
     with subprocess.Popen([*serve.split(), "--port", "0"], stdout=subprocess.PIPE, **shell) as server:
