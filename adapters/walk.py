@@ -3,35 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
 from operator import is_
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from adapters.tree import Column, Expr, Literal, Node, Relation, Rows, Scan
 
 N = TypeVar("N", bound=Node)
 
-_LEAVES = (Column, Literal, Scan, Rows)  # a table's own columns are not parts of it
+_LEAVES = {Column, Literal, Scan, Rows}  # a table's own columns are not parts of it
 _PLAIN = {"type", "op", "position"}  # fields that never hold a node
 
 
-@cache
-def _fields(kind: Any) -> tuple[str, ...]:
-    return () if kind in _LEAVES else tuple(name for name in kind.__dataclass_fields__ if name not in _PLAIN)
+class _Fields(dict[type[Node], tuple[str, ...]]):
+    """For each kind of node, the fields that may hold others."""
+
+    def __missing__(self, kind: type[Node]) -> tuple[str, ...]:
+        names = () if kind in _LEAVES else kind.__dataclass_fields__
+        return self.setdefault(kind, tuple(name for name in names if name not in _PLAIN))
 
 
-def _collect(value: object, found: list[Node]) -> None:
-    if type(value) is tuple:
-        for item in value:
-            _collect(item, found)
-    elif isinstance(value, Node):
-        found.append(value)
+_FIELDS = _Fields()
+
+
+def _collect(values: tuple[Any, ...], found: list[Node]) -> None:
+    for value in values:
+        if isinstance(value, Node):
+            found.append(value)
+        elif type(value) is tuple:
+            _collect(value, found)
 
 
 def children(node: Node) -> list[Node]:
     found: list[Node] = []
-    for name in _fields(cast(Any, type(node))):
-        _collect(getattr(node, name), found)
+    for name in _FIELDS[type(node)]:
+        if isinstance(value := getattr(node, name), Node):
+            found.append(value)
+        elif type(value) is tuple:
+            _collect(value, found)
     return found
 
 
@@ -45,20 +53,27 @@ def walk(node: Node, *, into: Callable[[Node], bool] | None = None) -> Iterator[
             pending += reversed(children(current))
 
 
-def _mapped(value: Any, change: Callable[[Any], Node]) -> Any:
-    if type(value) is tuple:
-        items = [_mapped(item, change) for item in value]
-        return value if all(map(is_, items, value)) else tuple(items)
-    return change(value) if isinstance(value, Node) else value
+def _mapped(values: tuple[Any, ...], change: Callable[[Any], Node]) -> tuple[Any, ...]:
+    items = [
+        change(value)
+        if isinstance(value, Node)
+        else _mapped(value, change)
+        if type(value) is tuple
+        else value
+        for value in values
+    ]
+    return values if all(map(is_, items, values)) else tuple(items)
 
 
 def map_children(node: N, change: Callable[[Any], Node]) -> N:
     """The node with each child changed; the very same object if none did."""
-    changed = {}
-    for name in _fields(cast(Any, type(node))):
-        old = getattr(node, name)
-        if (new := _mapped(old, change)) is not old:
-            changed[name] = new
+    changed: dict[str, Any] = {}
+    for name in _FIELDS[type(node)]:
+        if isinstance(old := getattr(node, name), Node):
+            if (new := change(old)) is not old:
+                changed[name] = new
+        elif type(old) is tuple and (items := _mapped(old, change)) is not old:
+            changed[name] = items
     if not changed:
         return node
     return type(node)(
@@ -90,6 +105,8 @@ def substitute(node: N, replacements: Mapping[Any, Expr]) -> N:
 
 def free_columns(node: Node) -> set[Column]:
     """The columns that a node uses and that no relation inside it defines."""
+    if type(node) is Column:
+        return {node}
     used: set[Column] = set()
     defined: set[Column] = set()
     for current in walk(node):

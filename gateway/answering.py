@@ -7,28 +7,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from fractions import Fraction
-from functools import partial
 from itertools import chain
 from operator import itemgetter
 from typing import Any
 
 from accountant import Accountant, Receipt, Request, Standing
-from accountant.generalisation import Certificate, NoCertificate, certify
 from adapters.tree import Data, Relation, Rows
 from adapters.types import Row
 from adapters.walk import rewrite
 from gateway.estimates import notices
-from gateway.estimates.tables import Tabulated, measured, tabulate
-from gateway.exposures import exposures
-from gateway.freshness import age_notice, oldest
-from gateway.mechanisms.stored import unpack
-from gateway.plan.explain import explain
+from gateway.estimates.tables import Tabulated
+from gateway.freshness import age_notice
 from gateway.plan.model import Plan, Step, Table
-from gateway.plan.reuse import order_for
 from gateway.public import PublicEngine
 from gateway.queries.relation import Released
 from gateway.release.engine import Engine
-from gateway.release.steps import Release
 from gateway.result import Notice, Quote, Result, ResultColumn
 from gateway.settings import Settings
 
@@ -131,58 +124,6 @@ class Answering(ABC):
         return Answer(result, text, self.read_at)
 
 
-class IndependentNoise(Answering):
-    """Each step gets noise of its own, unless a stored answer serves."""
-
-    def __init__(self, asking: Asking) -> None:
-        super().__init__(asking)
-        accountant, account = asking.accountant, asking.standing.account
-        self._order = order_for(asking.plan, lambda prefix: list(accountant.stored_under(account, [prefix])))
-        self._release = Release(
-            self._order, asking.engine, accountant, asking.standing, asking.public.control
-        )
-        self.reuses = bool(self._order.stored)
-
-    def is_due(self, step: Step) -> bool:
-        return any(draw.price for draw in self._order.draws[step])
-
-    def explain(self) -> Quote:
-        self.check()
-        return explain(self.asking.plan, self._order, self.asking.standing, self.asking.settings.confidence)
-
-    def pay(self) -> None:
-        if self._order.costs:
-            self.check()
-            if any(draw.price and draw.price.once for draws in self._order.draws.values() for draw in draws):
-                self.notices.append(
-                    Notice("population margins need a noisy count of the units, paid for once")
-                )
-            self.receipts.append(
-                self._release.pay(self.asking.request, exposures(self.asking.plan, self._order))
-            )
-
-    def tabulated(self, table: Table, earlier: Mapping[int, list[Row]]) -> Tabulated:
-        for measurement in table.measurements:
-            self._release.measure(measurement, partial(filled, measurement.rows, earlier))
-        plan, answers = self.asking.plan, self._release.answers
-        self.read_at = self.read_at and oldest(answers.values())
-        certificate = "" if table.units is None else self._certificate(plan.tables[table.units])
-        found = {one: measured(one, plan, self._order, answers, certificate) for one in table.measurements}
-        return tabulate(table, found, float(1 - self.asking.settings.confidence))
-
-    def _certificate(self, units: Table) -> Certificate | str:
-        """It covers all that this budget has paid for, this statement included."""
-        (measurement,) = units.measurements
-        count = unpack(self._release.answer(measurement, *measurement.steps))
-        balance = (self.receipts[-1].standing if self.receipts else self.asking.standing).balance
-        try:
-            return certify(
-                balance, count["totals"][0], count["deviation"], float(self.asking.settings.confidence)
-            )
-        except NoCertificate as error:
-            return str(error)
-
-
 def filled(tree: Relation, released: Mapping[int, list[Row] | int]) -> Relation:
     """The tree with rows in place of each `Released`. A number stands for that many rows of NULLs."""
 
@@ -200,6 +141,7 @@ def filled(tree: Relation, released: Mapping[int, list[Row] | int]) -> Relation:
 def _margins(rows: Sequence[Row], plan: Plan) -> list[tuple[Any, ...]] | None:
     if not any(plan.margins):
         return None
-    places = [margin and plan.result.columns.index(margin) for margin in plan.margins]
+    place_of = {column: place for place, column in enumerate(plan.result.columns)}
+    places = [margin and place_of[margin] for margin in plan.margins]
     columns = ([None] * len(rows) if place is None else map(itemgetter(place), rows) for place in places)
     return list(zip(*columns, strict=True))

@@ -40,7 +40,8 @@ def _picked(tree: Relation) -> list[Row] | None:
             return None
     if not isinstance(tree, Rows):
         return None
-    places = [tree.outputs.index(column) for column in wanted]
+    place_of = {column: place for place, column in enumerate(tree.outputs)}
+    places = [place_of[column] for column in wanted]
     if len(places) < 2:
         return [tuple(row[place] for place in places) for row in tree.data.rows]
     return list(map(itemgetter(*places), tree.data.rows))

@@ -19,7 +19,7 @@ from adapters.tree import ONE_ROW, Data, Expr, Project, Relation, Rows, Scan
 from adapters.types import Value
 from adapters.walk import rewrite
 from gateway import statements
-from gateway.answering import Answer, Answering, Asking, IndependentNoise
+from gateway.answering import Answer, Answering, Asking
 from gateway.cache import Cache
 from gateway.caller import Caller
 from gateway.catalog import Catalog
@@ -27,6 +27,7 @@ from gateway.core.sampler import check_logarithm
 from gateway.errors import InvalidSql
 from gateway.failures import for_analyst, outcome_of
 from gateway.freshness import data_version
+from gateway.independent import IndependentNoise
 from gateway.ledger import open_accountant
 from gateway.own_tables import OWN_TABLES, own_rows
 from gateway.pacing import RateLimit, suspend_after_timeouts

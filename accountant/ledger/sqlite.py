@@ -1,7 +1,8 @@
 """A ledger in one SQLite file, which the processes of one machine may share.
 
 It uses the rollback journal. In WAL mode, a process that merely opens and closes the file drops its locks and
-can lose later commits, and a copy of the file alone lacks the newest ones.
+can lose later commits, and a copy of the file alone lacks the newest ones. The journal's file stays while the
+ledger is open, since making and deleting it would add more than half to the time of a commit.
 """
 
 from __future__ import annotations
@@ -11,7 +12,8 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from accountant.errors import LedgerError, LedgerMissing
@@ -26,6 +28,9 @@ _CAUSES = {
     sqlite3.SQLITE_CANTOPEN: "the ledger cannot be opened: check the permissions of its file and folder",
     sqlite3.SQLITE_NOTADB: "the ledger is corrupt, or the file is not a ledger",
 }
+_MOST_TOGETHER = 32  # transactions in one commit; other processes wait for all of them
+_PATIENCE_SECONDS = 0.1  # for a thread that was waiting to join a commit, and may have given up
+_JOURNAL_BYTES = 1 << 20
 
 
 def _code(error: sqlite3.Error) -> int:
@@ -39,8 +44,8 @@ class SqliteStore(Store):
         if create:
             _create_private(self.label)
         # With a connection of its own, a read waits for one commit and not for a queue of them.
-        self._reader = _Connection(self.label, "BEGIN")
-        self._writer = _Connection(self.label, "BEGIN IMMEDIATE")
+        self._reader = _Reader(self.label)
+        self._writer = _Writer(self.label)
 
     def read(self) -> AbstractContextManager[Sql]:
         return self._reader.transaction()
@@ -70,32 +75,12 @@ def _create_private(path: str) -> None:
 
 
 class _Connection:
-    def __init__(self, path: str, begin: str) -> None:
+    def __init__(self, path: str) -> None:
         self._path = path
-        self._begin = begin
-        self._lock = threading.Lock()
+        self._lock = threading.Condition(threading.Lock())
         self._database: sqlite3.Connection | None = None
         self._file = (0, 0)
         self._progress = 0.0  # when the waiting began, or a transaction last got through
-
-    @contextmanager
-    def transaction(self) -> Iterator[Sql]:
-        asked = time.monotonic()
-        with self._lock:
-            self._progress = max(self._progress, asked)
-            try:
-                database = self._connect()
-                self.run(self._begin)
-                try:
-                    yield self
-                    self._progress = time.monotonic()
-                    self.run("COMMIT")
-                finally:
-                    database.rollback()
-            except sqlite3.Error as error:
-                self._disconnect()
-                cause = _CAUSES.get(_code(error), "the ledger is corrupt")
-                raise LedgerError(cause, detail=f"{self._path}: {error}") from error
 
     def run(self, statement: str, parameters: Sequence[object] = ()) -> list[Row]:
         # SQLite's own waiting backs off to 100 ms, so that a busy process starves the others.
@@ -114,6 +99,12 @@ class _Connection:
     def close(self) -> None:
         with self._lock:
             self._disconnect()
+
+    def _failure(self, error: sqlite3.Error) -> LedgerError:
+        self._disconnect()
+        return LedgerError(
+            _CAUSES.get(_code(error), "the ledger is corrupt"), detail=f"{self._path}: {error}"
+        )
 
     def _open(self) -> sqlite3.Connection:
         if self._database is None:
@@ -139,7 +130,7 @@ class _Connection:
                 isolation_level=None,
                 check_same_thread=False,
             )
-            self.run("PRAGMA synchronous = EXTRA")  # also syncs the folder once the journal is gone
+            self.run("PRAGMA synchronous = EXTRA")
             self.run("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
         return self._database
 
@@ -147,3 +138,114 @@ class _Connection:
         if self._database is not None:
             self._database.close()
             self._database = None
+
+
+class _Reader(_Connection):
+    @contextmanager
+    def transaction(self) -> Iterator[Sql]:
+        asked = time.monotonic()
+        with self._lock:
+            self._progress = max(self._progress, asked)
+            try:
+                database = self._connect()
+                self.run("BEGIN")
+                try:
+                    yield self
+                    self._progress = time.monotonic()
+                finally:
+                    database.rollback()
+            except sqlite3.Error as error:
+                raise self._failure(error) from error
+
+
+@dataclass
+class _Commit:
+    members: int = 0
+    ended: bool = False
+    error: LedgerError | None = None
+
+
+class _Writer(_Connection):
+    """Threads that write at the same time share one commit. None of them returns before it is durable."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        self._commit = _Commit(ended=True)
+        self._waiting: set[int] = set()
+
+    @contextmanager
+    def transaction(self) -> Iterator[Sql]:
+        asked, thread = time.monotonic(), threading.get_ident()
+        self._waiting.add(thread)
+        try:
+            self._lock.acquire()
+        finally:
+            self._waiting.discard(thread)
+        try:
+            self._progress = max(self._progress, asked)
+            commit = self._join()
+            try:
+                yield self
+            except sqlite3.Error as error:  # SQLite may have rolled back the others too
+                self._end(commit, self._failure(error))
+            except BaseException:
+                self._finish(commit, undo=True)
+                raise
+            else:
+                self._finish(commit, undo=False)
+        finally:
+            self._lock.release()
+        if commit.error is not None:
+            raise LedgerError(str(commit.error), detail=commit.error.detail)
+
+    def close(self) -> None:
+        with self._lock:
+            self._lock.wait_for(lambda: self._commit.ended)
+            if self._database is not None:
+                with suppress(sqlite3.Error, LedgerError):  # the journal is in use, or the ledger has gone
+                    self._connect().execute("PRAGMA journal_mode = DELETE")
+            self._disconnect()
+
+    def _join(self) -> _Commit:
+        try:
+            if self._commit.ended:
+                known = self._database
+                if self._connect() is not known:
+                    self.run("PRAGMA journal_mode = PERSIST")
+                    self.run(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")
+                self.run("BEGIN IMMEDIATE")
+                self._commit = _Commit()
+            else:
+                self.run("SAVEPOINT member")
+        except sqlite3.Error as error:
+            failure = self._failure(error)
+            self._end(self._commit, failure)
+            raise failure from error
+        self._commit.members += 1
+        return self._commit
+
+    def _finish(self, commit: _Commit, *, undo: bool) -> None:
+        """Wait until the commit has ended, or make it."""
+        self._progress = time.monotonic()
+        try:
+            if undo and commit.members == 1:
+                self._open().rollback()
+                self._end(commit, None)
+            elif undo:
+                self.run("ROLLBACK TO member")
+            if not commit.ended and self._waiting and commit.members < _MOST_TOGETHER:
+                self._lock.wait_for(lambda: commit.ended, _PATIENCE_SECONDS)
+            if not commit.ended:
+                self.run("COMMIT")
+                self._end(commit, None)
+        except sqlite3.Error as error:
+            self._end(commit, self._failure(error))
+        finally:
+            if not commit.ended:  # interrupted
+                self._disconnect()
+                self._end(commit, LedgerError("a write to the ledger was interrupted"))
+
+    def _end(self, commit: _Commit, error: LedgerError | None) -> None:
+        if not commit.ended:
+            commit.ended, commit.error = True, error
+            self._lock.notify_all()

@@ -27,6 +27,7 @@ SETTINGS = (
     "SET GLOBAL TimeZone = 'UTC'",
     "SET GLOBAL integer_division = true",
     "SET GLOBAL ieee_floating_point_ops = false",
+    "SET GLOBAL disabled_optimizers = 'common_subexpressions'",  # it takes seconds on nested lambdas
 )
 
 _SYMBOLS = {

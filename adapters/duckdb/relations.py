@@ -12,7 +12,7 @@ from adapters.sql.joins import as_case
 from adapters.sql.relations import N, Renderer, Select, name_of
 from adapters.sql.subqueries import hoisted
 from adapters.tree import Column, Expr, Fold, Join, Kept, Literal, Relation, Rows, Scan, Series, Shared
-from adapters.types import Kind, Value
+from adapters.types import BIGINT, Kind, Value
 
 _FUNCTIONS = {
     name: name
@@ -58,6 +58,8 @@ class _DuckDBRenderer(Renderer):
         call = f"{_FUNCTIONS[fold.function]}({'DISTINCT ' * fold.distinct}{args}){where}{window}"
         if fold.function in _UNDEFINED_IS_NAN:
             call = f"nullif({call}, 'NaN'::DOUBLE)"
+        if (fold.function, output.type) == ("count", BIGINT):
+            return call
         return f"TRY_CAST({call} AS {render_type(output.type)})"
 
     def scan(self, node: Scan) -> Select:

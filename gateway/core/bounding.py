@@ -192,6 +192,10 @@ def _unclipped_totals(owned: OwnedRelation, cells: Cells, terms: Sequence[Term])
     folds = folds_of(plain)
     rows, cell = cells.assign(Aggregate(owned.relation, build.same(*cells.keys), tuple(folds.values())))
     sums = (_in_steps(folds[term][0], term.unit) for term in plain)
+    if not cells.axes:
+        return Project(
+            rows, (*build.same(cell), *((build.new_column(WIDE_INTEGER), total) for total in sums))
+        )
     return Aggregate(rows, build.same(cell), tuple(map(summed, sums)))
 
 

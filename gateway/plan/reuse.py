@@ -17,6 +17,7 @@ from gateway.queries.canonical import digest
 from gateway.queries.objects import DistinctQuery, Query, StatisticalQuery, weight_of
 
 StoredKeys = Callable[[str], list[str]]  # the keys with this prefix that have an answer, in order
+MOST_LISTED = 256  # of them
 
 _AS_PRECISE = 1 - 1e-9
 _LEAST_TOP_UP = Fraction(1, 1000)
@@ -61,7 +62,12 @@ def _draws(
     subject: str, step: Step, query: Query, price: Price, measurement: Measurement, stored_keys: StoredKeys
 ) -> tuple[Draw, ...]:
     prefix, layout = f"{subject}/{step.cells}/", measurement.layout
-    keys = stored_keys(prefix)
+    related = stored_keys(f"{subject}/")
+    keys = (
+        [key for key in related if key.startswith(prefix)]
+        if len(related) < MOST_LISTED
+        else stored_keys(prefix)
+    )
     needed = 0 if price.once else float(price.noise.precision) * price.draws
     if not isinstance(query, StatisticalQuery | DistinctQuery):  # a search or a choice cannot be combined
         enough = next((key for key in keys if _precision(key) >= needed * _AS_PRECISE), None)
@@ -78,7 +84,7 @@ def _draws(
         and query.kind in ("sum", "count")
         and measurement.axes is not None
     ):
-        for key in stored_keys(f"{subject}/"):
+        for key in related:
             finer = _layout(key)
             summed = finer and measurement.view.cells_summed(finer)
             if finer and summed and _precision(key) / summed >= needed * _AS_PRECISE:

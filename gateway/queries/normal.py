@@ -27,7 +27,7 @@ from gateway.errors import TooComplex
 
 N = TypeVar("N", bound=Node)
 
-MAX_INLINED = 200_000  # nodes; each level of subselect can double an expression
+MAX_INLINED = 50_000  # nodes; each level of subselect can double an expression
 
 
 @dataclass

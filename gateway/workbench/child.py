@@ -89,6 +89,8 @@ def _failure(job: int, error: Exception) -> Frame:
         reply = error.sqlstate, error.message
     elif isinstance(error, duckdb.OutOfMemoryException | MemoryError):
         reply = TooLarge.sqlstate, "the statement needs more memory than the gateway allows"
+    elif "More than one row returned by a subquery" in str(error)[:100]:
+        reply = "21000", "more than one row returned by a subquery used as an expression"
     else:
         reply = _SQLSTATES.get(type(error), "0A000"), _first_line(error)
     return Frame(Kind.FAILED, job, json.dumps(reply).encode())
