@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from gateway.answering import IndependentNoise
+from gateway.independent import IndependentNoise
 from tests.fuzz.judge import judge, seeds, shortened
 from tests.fuzz.statements import Statement, statement
 from tests.support.gateway import serving
