@@ -15,7 +15,7 @@ from pathlib import Path
 import duckdb
 
 from adapters import build
-from adapters.base import Control, Reader, SourceChanged, SourceError
+from adapters.base import Control, EngineError, Reader, SourceChanged, SourceError
 from adapters.duckdb.cells import literal, quote
 from adapters.duckdb.expressions import render_type
 from adapters.tree import ROW_ID, Relation, Scan, Sort
@@ -32,6 +32,14 @@ _BUILT_IN = {
 
 class NoSuchTable(SourceError):
     """The policy names something that the source does not have, or does not show to this user."""
+
+
+class Rejected(EngineError):
+    """The engine's own error."""
+
+    def __init__(self, sqlstate: str, message: str) -> None:
+        super().__init__(message)
+        self.sqlstate = sqlstate
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from adapters.notation import BadNotation
 
 MAX_FORMAT = 200
+MONTHS = "January February March April May June July August September October November December"
+FRACTIONS = {"MS": 3, "US": 6} | {f"FF{digits}": digits for digits in range(1, 7)}  # of a second, by digits
 
 _NUMBERS = "YYYY YYY YY Y IYYY IW IDDD ID MM DDD DD D HH24 HH12 HH MI SSSSS SSSS SS MS US Q WW W CC"
 _NUMBERS += " FF1 FF2 FF3 FF4 FF5 FF6"

@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from adapters.base import Control, Reader, SourceChanged
-from adapters.live import LiveAdapter, LiveTable, NoSuchTable, SourceTable
+from adapters.live import LiveAdapter, LiveTable, NoSuchTable, Rejected, SourceTable
 from adapters.postgres import catalog
-from adapters.postgres.connections import Connection, Pool, Rejected
+from adapters.postgres.connections import Connection, Pool
 from adapters.postgres.relations import PostgresRenderer
 from adapters.tree import Relation
 from adapters.types import WIDE_INTEGER, Interval, Kind, Row, Type, Value

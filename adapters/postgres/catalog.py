@@ -7,8 +7,8 @@ from typing import Any
 
 from adapters import types
 from adapters.base import Control, SourceError
-from adapters.live import NoSuchTable, SourceColumn, SourceTable
-from adapters.postgres.connections import Connection, Rejected
+from adapters.live import NoSuchTable, Rejected, SourceColumn, SourceTable
+from adapters.postgres.connections import Connection
 from adapters.postgres.text import quoted
 from adapters.types import Type
 

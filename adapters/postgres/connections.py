@@ -14,6 +14,7 @@ from psycopg.adapt import Transformer
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from adapters.base import Control, EngineError, Interrupted, SourceError, SourceUnavailable
+from adapters.live import Rejected
 from adapters.types import Row
 
 DEFAULT_POOL_SIZE = 8
@@ -32,14 +33,6 @@ _MALFORMED = (
     "the source's URL is malformed; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE,"
     " with any @ / ? or % inside a part percent-encoded"
 )
-
-
-class Rejected(EngineError):
-    """The server's own error."""
-
-    def __init__(self, sqlstate: str, message: str) -> None:
-        super().__init__(message)
-        self.sqlstate = sqlstate
 
 
 class Connection:

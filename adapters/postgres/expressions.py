@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 
+from adapters.notation import casts
 from adapters.postgres.text import plain, quoted
 from adapters.postgres.times import Times
-from adapters.sql import notation
 from adapters.sql.scalars import Rule, reach, size_of
 from adapters.sql.sizes import ANY, Size
 from adapters.tree import Call
@@ -53,7 +53,7 @@ class PostgresScalars(Times):
     def _cast(self, call: Call, operand: str) -> str:
         source, target = call.args[0].type, call.type
         if source.kind is Kind.TEXT:
-            return self.from_text(operand, target)
+            return operand if target.kind is Kind.TEXT else self.from_text(operand, target)
         if target.kind is Kind.TEXT:
             return plain(self._to_text(operand, source))
         if target == BOOLEAN:
@@ -98,23 +98,13 @@ class PostgresScalars(Times):
             return f"round({operand}, {source.scale})::text"
         return f"({operand}::text || '+00')" if source.zoned else f"{operand}::text"
 
-    def from_text(self, operand: str, target: Type) -> str:
-        if target.kind is Kind.TEXT:
-            return operand
-        text = f"btrim({operand}, {quoted(notation.SPACES)})"
-        text = self.only(text, f"octet_length({{0}}) <= {notation.MOST_CHARACTERS}")
-        if target == BOOLEAN:
-            arms = f"WHEN {{0}} IN {notation.TRUE} THEN true WHEN {{0}} IN {notation.FALSE} THEN false"
-            return self.let(lambda word: f"CASE {arms.replace('{0}', word)} END", f"lower({text})")
-        if target.is_time:
-            found = f"(regexp_match({text}, {quoted(f'^{notation.TIME}$')}))"
-            return self.let(lambda parts: self._time_from_parts(parts, target), found)
-        if not target.is_number:
-            raise self.refuse(f"a cast from text to {target}")
-        pattern = notation.INTEGER if target.kind is Kind.INTEGER else notation.FLOAT
-        pattern += f"|{notation.NAN}|{notation.INFINITY}" * target.is_float
+    def number_from_text(self, text: str, pattern: str, target: Type) -> str:
         number = self.only(text, f"{{0}} ~ {quoted(f'^(?:{pattern})$')}")
         return self.from_numeric(f"{number}::numeric", target)
+
+    def time_from_text(self, text: str, target: Type) -> str:
+        found = f"(regexp_match({text}, {quoted(f'^{casts.TIME}$')}))"
+        return self.let(lambda parts: self._time_from_parts(parts, target), found)
 
     def _time_from_parts(self, parts: str, target: Type) -> str:
         year, month, day, hour, minute = (f"coalesce({parts}[{n}]::integer, 0)" for n in range(1, 6))

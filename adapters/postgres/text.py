@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 
-from adapters.limits import MAX_PADDING, MAX_TEXT_BYTES
+from adapters.limits import MAX_TEXT_BYTES
 from adapters.notation import patterns
-from adapters.sql.scalars import Rule, Scalars, constant, function
+from adapters.sql.scalars import Rule, function
+from adapters.sql.text import TextRules
 from adapters.tree import Call
 
 _FAR = 2**30  # beyond the end of any text
 _MOST_ARGUMENTS = 99
-_PLAIN = ("lower", "upper", "initcap", "length", "octet_length", "strpos", "reverse", "starts_with", "ascii")
+_PLAIN = ("initcap", "length", "octet_length", "strpos", "reverse", "starts_with", "ascii")
 
 
 def quoted(text: str) -> str:
@@ -28,7 +29,7 @@ def capped(text: str, size: str) -> str:
     return f"CASE WHEN {size} <= {MAX_TEXT_BYTES} THEN {text} END"
 
 
-class Text(Scalars):
+class Text(TextRules):
     def rules(self) -> dict[str, Rule]:
         return super().rules() | {
             **{name: function(name) for name in (*_PLAIN, "btrim", "ltrim", "rtrim")},
@@ -37,22 +38,10 @@ class Text(Scalars):
             "substring": self._substring,
             **dict.fromkeys(("left", "right"), lambda call, s, n: f'"{call.op}"({s}, {_near(n)})'),
             "replace": lambda _, *texts: self.let(self._replace, *texts),
-            "translate": lambda _, s, *rest: (
-                f"translate({self.only(s, f'octet_length({{0}}) < {_FAR // 8}')}, {', '.join(rest)})"
-            ),
-            **dict.fromkeys(("lpad", "rpad"), self._pad),
+            "translate": lambda _, s, *rest: f"translate({self._searchable(s)}, {', '.join(rest)})",
             "split_part": lambda _, s, by, n: f"split_part({s}, {by}, nullif({_near(n)}, 0))",
-            "chr": self._chr,
+            "chr": lambda _, code: plain(f"chr({self.code_point(code)}::integer)"),
             "md5": self._md5,
-            **dict.fromkeys(("like", "ilike"), self._like),
-            "similar": lambda call, s, *_: self.matches(
-                s, patterns.similar_regex(constant(call, 1), constant(call, 2)).text
-            ),
-            "regex": lambda call, s, *_: self.matches(
-                s, patterns.regex(constant(call, 1), constant(call, 2)).text
-            ),
-            "regex_extract": self._regex_extract,
-            "regex_replace": self._regex_replace,
         }
 
     def string(self, text: str) -> str:
@@ -76,7 +65,13 @@ class Text(Scalars):
 
     def _searchable(self, text: str) -> str:
         """A search takes four bytes for each byte of text, and raises above a gigabyte."""
-        return self.only(text, f"octet_length({{0}}) < {_FAR // 8}")
+        return self.at_most(text, _FAR // 8)
+
+    def trimmed(self, text: str, characters: str) -> str:
+        return f"btrim({text}, {quoted(characters)})"
+
+    def recased(self, name: str, text: str) -> str:
+        return f"{name}({text})"
 
     def _concat(self, *texts: str) -> str:
         self._few(texts)
@@ -111,36 +106,24 @@ class Text(Scalars):
         fits = f"{growth} <= 0 OR {found} * {growth} <= greatest(0, {MAX_TEXT_BYTES} - octet_length({s}))"
         return f"CASE WHEN {fits} THEN replace({s}, {old}, {new}) END"
 
-    def _pad(self, call: Call, text: str, _: str, fill: str) -> str:
-        return f"{call.op}({text}, {max(0, min(constant(call, 1), MAX_PADDING))}, {fill})"
-
-    def _chr(self, _: Call, code: str) -> str:
-        valid = self.only(code, "{0} BETWEEN 1 AND 1114111 AND {0} NOT BETWEEN 55296 AND 57343")
-        return plain(f"chr({valid}::integer)")
-
     def _md5(self, _: Call, text: str) -> str:
         self.trials["md5('')"] = None  # a server in FIPS mode has none
         return f"md5({text})"
 
-    def _like(self, call: Call, text: str, *_: str) -> str:
+    def like(self, op: str, text: str, parts: list[str | patterns.Wildcard]) -> str:
         pattern = "".join(
             part.value if isinstance(part, patterns.Wildcard) else "\\" * (part in "\\%_") + part
-            for part in patterns.like_parts(constant(call, 1), constant(call, 2))
+            for part in parts
         )
-        return f"({text} {call.op.upper()} {self.string(pattern)})"
+        return f"({text} {op.upper()} {self.string(pattern)})"
 
-    def _regex_extract(self, call: Call, text: str, _: str) -> str:
-        regex = self.regex(patterns.extracting_regex(constant(call, 1)).text)
-        return f"substring({self._searchable(text)}, {regex})"
+    def regex_extract(self, text: str, regex: patterns.Regex) -> str:
+        return f"substring({self._searchable(text)}, {self.regex(regex.text)})"
 
-    def _regex_replace(self, call: Call, text: str, *_: str) -> str:
-        flags, small = constant(call, 3), f"octet_length({{0}}) <= {MAX_TEXT_BYTES}"
-        regex, replacement = patterns.replacing_regex(constant(call, 1), constant(call, 2), flags)
+    def regex_replace(self, text: str, regex: patterns.Regex, replacement: str, *, every: bool) -> str:
         written = re.sub(r"\\(.)", lambda found: r"\&" if found[1] == "0" else found[0], replacement)
-        rest = f"{self.regex(regex.text)}, {self.string(written)}" + ", 'g'" * ("g" in flags)
-        if not replacement:
-            return f"regexp_replace({self._searchable(text)}, {rest})"
-        return self.only(f"regexp_replace({self.only(text, small)}, {rest})", small)
+        rest = f"{self.regex(regex.text)}, {self.string(written)}" + ", 'g'" * every
+        return f"regexp_replace({text if replacement else self._searchable(text)}, {rest})"
 
 
 def _near(offset: str, far: int = _FAR, type: str = "integer") -> str:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from adapters.notation import formats, units, zones
+from adapters.notation import formats
 from adapters.postgres.numbers import Numbers
 from adapters.postgres.text import Text, plain, quoted
-from adapters.sql.scalars import Rule, constant
 from adapters.sql.sizes import ANY, LONGEST, gross_days
+from adapters.sql.times import TimeRules
 from adapters.tree import Call, Literal
 from adapters.types import DATE, TIMESTAMP, Interval, Kind, Type
 
@@ -19,36 +19,13 @@ def _gross_days(span: str) -> str:
     return "(" + " + ".join(f"abs(date_part('{unit}', {span})) * {n}" for unit, n in days.items()) + ")"
 
 
-class Times(Numbers, Text):
-    def rules(self) -> dict[str, Rule]:
-        return super().rules() | {
-            "date_trunc": self._date_trunc,
-            "extract": self._extract,
-            "date_bin": lambda _, *operands: self.in_range(self.let(self._date_bin, *operands)),
-            "age": lambda _, *times: f"age({', '.join(times)})",
-            "make_date": lambda _, *parts: self.make_date(*parts),
-            "make_timestamp": lambda _, *parts: self.make_timestamp(*parts),
-            "make_interval": lambda _, *parts: self.let(self._make_interval, *parts),
-            "from_epoch": self._from_epoch,
-            **dict.fromkeys(("to_zone", "from_zone"), self._in_zone),
-            "to_char": self._to_char,
-        }
-
-    def time_rules(self) -> dict[str, Rule]:
-        return {
-            "add": self._sum,
-            "sub": self._sum,
-            "mul": self._stretched,
-            "div": self._stretched,
-            "neg": lambda _, span: f"(- {span})",
-        }
-
+class Times(Numbers, Text, TimeRules):
     def in_range(self, value: str, type: Type = TIMESTAMP) -> str:
         if type == DATE:
             return self.only(value, "{0} BETWEEN date '0001-01-01' AND date '9999-12-31'")
         return self.only(value, "{0} >= timestamp '0001-01-01' AND {0} < timestamp '10000-01-01'")
 
-    def _sum(self, call: Call, left: str, right: str) -> str:
+    def time_sum(self, call: Call, left: str, right: str) -> str:
         symbol, second = "+" if call.op == "add" else "-", call.args[1]
         if second.type.is_time:
             return f"({left} - {right})"
@@ -65,10 +42,10 @@ class Times(Numbers, Text):
         test = "{0} >= timestamp '140001-01-01' AND {0} < timestamp '150000-01-01'"
         return f"({self.only(late, test)} - {_CYCLES})"
 
-    def _stretched(self, call: Call, span: str, factor: str) -> str:
-        if call.op == "div":
-            factor = self.float_quotient(self.double(1), factor)
+    def negated(self, span: str) -> str:
+        return f"(- {span})"
 
+    def stretched(self, span: str, factor: str) -> str:
         def body(x: str, by: str) -> str:
             # Fractions of a month pass into days, and of a day into hours, which adds less than two days.
             most = f"{LONGEST - 2} / ({_gross_days(x)} + 1e-12)"
@@ -76,21 +53,19 @@ class Times(Numbers, Text):
 
         return self.let(body, span, factor)
 
-    def _date_trunc(self, call: Call, _: str, time: str) -> str:
-        unit = units.truncation_unit(constant(call, 0), call.type)
+    def date_trunc(self, unit: str, time: str) -> str:
         start = f"date_trunc('{unit}', {time})"
         return self.in_range(start) if unit == "decade" else start
 
-    def _extract(self, call: Call, _: str, time: str) -> str:
-        source = call.args[1].type
-        field = units.extraction_field(constant(call, 0), source)
-        if field.startswith("timezone"):
-            return f"CASE WHEN {time} IS NOT NULL THEN 0::numeric END"
+    def extract(self, field: str, time: str, source: Type, type: Type) -> str:
         value = f"extract({field} FROM {time})"
         narrow = field not in ("epoch", "second", "millisecond", "microsecond") and source.is_time
-        return value if narrow else self.fitted(value, ANY, call.type)
+        return value if narrow else self.fitted(value, ANY, type)
 
-    def _date_bin(self, stride: str, time: str, origin: str) -> str:
+    def age(self, first: str, second: str) -> str:
+        return f"age({first}, {second})"
+
+    def date_bin(self, stride: str, time: str, origin: str) -> str:
         monthless = f"date_part('year', {stride}) = 0 AND date_part('month', {stride}) = 0"
         step = f"CASE WHEN {monthless} AND {stride} > interval '0' THEN extract(epoch FROM {stride}) END"
         past = self.let(lambda n: f"((extract(epoch FROM {time} - {origin}) % {n} + {n}) % {n})", step)
@@ -103,7 +78,7 @@ class Times(Numbers, Text):
             parts = f"days => div({s}, 86400)::integer, secs => ({s} % 86400)::float8"
             return f"(timestamp '1970-01-01' + make_interval({parts}))"
 
-        return self.let(body, self.only(seconds, "{0} BETWEEN -62135596801 AND 253402300801"))
+        return self.in_range(self.let(body, self.only(seconds, "{0} BETWEEN -62135596801 AND 253402300801")))
 
     def make_date(self, year: str, month: str, day: str) -> str:
         def body(y: str, m: str, d: str) -> str:
@@ -114,8 +89,6 @@ class Times(Numbers, Text):
         return self.let(body, year, month, day)
 
     def make_timestamp(self, *parts: str) -> str:
-        """From a year, month, day, hour, minute, and seconds as a double."""
-
         def clock(hour: str, minute: str, seconds: str) -> str:
             valid = f"{hour} BETWEEN 0 AND 24 AND {minute} BETWEEN 0 AND 59 AND {seconds} BETWEEN 0 AND 60"
             tame = f"CASE WHEN {valid} THEN {seconds} END"
@@ -123,6 +96,9 @@ class Times(Numbers, Text):
             return self.only(span, "{0} <= interval '24 hours'")
 
         return self.in_range(f"({self.make_date(*parts[:3])} + {self.let(clock, *parts[3:])})")
+
+    def make_interval(self, *parts: str) -> str:
+        return self.let(self._make_interval, *parts)
 
     def _make_interval(self, *parts: str) -> str:
         *wholes, seconds = parts
@@ -132,28 +108,27 @@ class Times(Numbers, Text):
         span = f"make_interval({', '.join(map(_small, wholes[:5]))}, 0, {wholes[5]}::float8 * 60 + {tame})"
         return f"CASE WHEN {gross} + (abs({tame}) + 1) / 86400 <= {LONGEST} THEN {span} END"
 
-    def _from_epoch(self, _: Call, seconds: str) -> str:
+    def from_epoch(self, seconds: str) -> str:
         def body(s: str) -> str:
             return f"(floor({s})::bigint + (({s} - floor({s})) * 1e6::float8)::bigint * 0.000001)"
 
-        return self.in_range(self._after_epoch(self.let(body, self.only(seconds, "abs({0}) < 1e12"))))
+        return self._after_epoch(self.let(body, seconds))
 
-    def _in_zone(self, call: Call, time: str, _: str) -> str:
-        zone = zones.zone(constant(call, 1))
-        if isinstance(zone, int):
-            east = zone if call.op == "to_zone" else -zone
-            return self.in_range(f"({time} + interval '{east} seconds')") if zone else time
-        self.trials[f"timezone({quoted(zone)}, timestamp '2000-01-01')"] = None
-        first, second = ("'UTC'", quoted(zone)) if call.op == "to_zone" else (quoted(zone), "'UTC'")
-        return self.in_range(f"timezone({second}, timezone({first}, {time}))")
+    def shifted(self, time: str, seconds: int) -> str:
+        return self.in_range(f"({time} + interval '{seconds} seconds')")
 
-    def _to_char(self, call: Call, time: str, _: str) -> str:
+    def in_place(self, time: str, place: str, *, to_local: bool) -> str:
+        self.trials[f"timezone({quoted(place)}, timestamp '2000-01-01')"] = None
+        first, second = ("'UTC'", quoted(place)) if to_local else (quoted(place), "'UTC'")
+        return f"timezone({second}, timezone({first}, {time}))"
+
+    def to_char(self, time: str, tokens: list[formats.Field | str], *, zoned: bool) -> str:
         written = ""
-        for token in formats.tokens(constant(call, 1)):
+        for token in tokens:
             text = token if isinstance(token, str) else ""
             written += '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
             written += "" if isinstance(token, str) else "FM" * (not token.padded) + token.name
-        time = f"timezone('UTC', {time})" if call.args[0].type.zoned else time
+        time = f"timezone('UTC', {time})" if zoned else time
         self.trials[f"to_char(timestamp '2000-01-01', {self.string(written)})"] = None
         return plain(f"to_char({time}, {self.string(written)})")
 

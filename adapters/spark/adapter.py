@@ -16,9 +16,9 @@ from pyspark.sql.types import StructField
 
 from adapters import types
 from adapters.base import Control, EngineError, Reader, SourceChanged
-from adapters.live import LiveAdapter, LiveTable, NoSuchTable, SourceColumn, SourceTable
+from adapters.live import LiveAdapter, LiveTable, NoSuchTable, Rejected, SourceColumn, SourceTable
 from adapters.spark.relations import SparkRenderer, quote
-from adapters.spark.sessions import Rejected, Sessions, in_background
+from adapters.spark.sessions import Sessions, in_background
 from adapters.tree import Relation
 from adapters.types import WIDE_INTEGER, Interval, Kind, Row, Type, Value
 

@@ -7,13 +7,14 @@ from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
 
+from adapters.notation import casts
 from adapters.spark.text import quoted
 from adapters.spark.times import EPOCH, Times, length_of
-from adapters.sql import notation, sizes
+from adapters.sql import sizes
 from adapters.sql.relations import COMPARISONS
 from adapters.sql.scalars import Rule, Sql, reach, sized
 from adapters.tree import Call
-from adapters.types import BOOLEAN, DATE, Interval, Kind, Type, Value
+from adapters.types import DATE, Interval, Kind, Type, Value
 
 _INTEGERS = {5: "SMALLINT", 10: "INT", 19: "BIGINT", 38: "DECIMAL(38,0)"}
 _NAMES = {
@@ -75,7 +76,7 @@ class SparkScalars(Times):
         if self.type_name(source) == self.type_name(target):
             return operand
         if source.kind is Kind.TEXT:
-            return self._from_text(operand, target)
+            return self.from_text(operand, target)
         if target.kind is Kind.TEXT:
             return self._to_text(operand, source)
         if target.is_float or not (source.is_number and target.is_number):
@@ -91,24 +92,16 @@ class SparkScalars(Times):
         text = f"try_cast({operand} AS STRING)"  # a plain cast writes small decimals with an exponent
         return f"concat({text}, '+00')" if source.zoned else text
 
-    def _from_text(self, operand: str, target: Type) -> str:
-        text = f"trim(BOTH {quoted(notation.SPACES)} FROM {operand})"
-        text = self.only(text, f"octet_length({{0}}) <= {notation.MOST_CHARACTERS}")
-        if target == BOOLEAN:
-            arms = f"WHEN {{0}} IN {notation.TRUE} THEN true WHEN {{0}} IN {notation.FALSE} THEN false"
-            return self.let(lambda word: f"CASE {arms.replace('{0}', word)} END", self.recased("lower", text))
-        if target.is_time:
-            return self.let(lambda found: self._time_from_text(found, target), text)
-        if not target.is_number:
-            raise self.refuse(f"a cast from text to {target}")
-        pattern = notation.INTEGER if target.kind is Kind.INTEGER else notation.FLOAT
-        pattern += f"|{notation.NAN}|{notation.INFINITY}" * target.is_float
+    def number_from_text(self, text: str, pattern: str, target: Type) -> str:
         number = self.only(text, f"{{0}} RLIKE {_whole(pattern)}")
         return f"try_cast({number} AS {self.type_name(target)})"
 
+    def time_from_text(self, text: str, target: Type) -> str:
+        return self.let(lambda named: self._time_from_text(named, target), text)
+
     def _time_from_text(self, text: str, target: Type) -> str:
         def part(number: int) -> str:
-            return f"concat('0', regexp_extract({text}, {_whole(notation.TIME)}, {number}))"
+            return f"concat('0', regexp_extract({text}, {_whole(casts.TIME)}, {number}))"
 
         year, month, day, hour, minute = (f"int({part(number)})" for number in range(1, 6))
         time = self.make_timestamp(year, month, day, hour, minute, f"double({part(6)})")

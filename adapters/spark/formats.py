@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from adapters.notation.formats import Field
+from adapters.notation.formats import FRACTIONS, MONTHS, Field
 
 _SECONDS = "hour({0}) * 3600 + minute({0}) * 60 + second({0})"
 _HOUR = "(hour({0}) + 11) % 12 + 1"
@@ -16,8 +16,7 @@ _NUMBERS = {
     "WW": ("(dayofyear({0}) + 6) div 7", 2), "W": ("(day({0}) + 6) div 7", 1),
     "CC": ("(year({0}) + 99) div 100", 2),
 }  # fmt: skip
-_FRACTIONS = {"MS": 3, "US": 6} | {f"FF{digits}": digits for digits in range(1, 7)}
-_MONTHS = "month", "January February March April May June July August September October November December"
+_MONTHS = "month", MONTHS
 _DAYS = "dayofweek", "Sunday Monday Tuesday Wednesday Thursday Friday Saturday"
 _NAMES = {"MONTH": (*_MONTHS, 9), "MON": (*_MONTHS, 3), "DAY": (*_DAYS, 9), "DY": (*_DAYS, 3)}
 
@@ -31,8 +30,8 @@ def written(field: Field, time: str, zoned: bool) -> str:
     if name in _NUMBERS:
         number, width = _NUMBERS[name]
         return f"format_string('%0{max(width * field.padded, 1)}d', {number.replace('{0}', time)})"
-    if name in _FRACTIONS:
-        return f"left(format_string('%06d', pmod(unix_micros({time}), 1000000)), {_FRACTIONS[name]})"
+    if name in FRACTIONS:
+        return f"left(format_string('%06d', pmod(unix_micros({time}), 1000000)), {FRACTIONS[name]})"
     if name.upper() in _NAMES:
         place, words, width = _NAMES[name.upper()]
         fitted = (word[:width].ljust(width * field.padded) for word in words.split())

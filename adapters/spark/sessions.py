@@ -15,6 +15,7 @@ from pyspark.sql.connect.client.retries import DefaultPolicy
 from pyspark.sql.connect.session import SparkSession
 
 from adapters.base import Control, EngineError, Interrupted, SourceError, SourceUnavailable
+from adapters.live import Rejected
 
 T = TypeVar("T")
 
@@ -42,14 +43,6 @@ _AWAY = (
     "NO_ACTIVE_SESSION",
     "StatusCode.CANCELLED",
 )
-
-
-class Rejected(EngineError):
-    """Spark's own error."""
-
-    def __init__(self, sqlstate: str, message: str) -> None:
-        super().__init__(message)
-        self.sqlstate = sqlstate
 
 
 class Sessions:

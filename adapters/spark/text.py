@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from string import ascii_lowercase, ascii_uppercase
 
-from adapters.limits import MAX_PADDING, MAX_TEXT_BYTES
+from adapters.limits import MAX_TEXT_BYTES
 from adapters.notation import patterns
-from adapters.sql.scalars import Rule, Scalars, constant, function
+from adapters.sql.scalars import Rule, function
+from adapters.sql.text import TextRules
 from adapters.tree import Call
 
 _FAR = 2**29  # beyond the end of any text
@@ -24,7 +25,7 @@ def quoted(text: str) -> str:
     return f"CAST(X'{text.encode().hex()}' AS STRING)"
 
 
-class Text(Scalars):
+class Text(TextRules):
     def rules(self) -> dict[str, Rule]:
         return super().rules() | {
             **{name: function(name) for name in ("length", "octet_length", "reverse", "ascii", "md5")},
@@ -32,29 +33,18 @@ class Text(Scalars):
             "strpos": function("instr"),
             "starts_with": function("startswith"),
             **dict.fromkeys(_SIDES, lambda call, s, of="' '": f"trim({_SIDES[call.op]} {of} FROM {s})"),
-            **dict.fromkeys(("lower", "upper"), lambda call, text: self.recased(call.op, text)),
             "initcap": self._initcap,
-            "concat": lambda _, *texts: self.capped(f"concat({', '.join(map(self.capped, texts))})"),
-            "concat_ws": lambda _, *texts: self.capped(
+            "concat": lambda _, *texts: self.at_most(f"concat({', '.join(map(self.at_most, texts))})"),
+            "concat_ws": lambda _, *texts: self.at_most(
                 f"concat_ws({', '.join(f'left({text}, {MAX_TEXT_BYTES + 1})' for text in texts)})"
             ),
             "substring": self._substring,
             **dict.fromkeys(("left", "right"), self._end),
             "replace": lambda _, *texts: self.let(self._replace, *texts),
-            **dict.fromkeys(("lpad", "rpad"), self._pad),
             "split_part": lambda _, s, by, n: (
                 f"split_part({s}, {by}, {self.only(self._near(n), '{0} <> 0')})"
             ),
             "chr": self._chr,
-            **dict.fromkeys(("like", "ilike"), self._like),
-            "similar": lambda call, s, *_: self.matches(
-                s, patterns.similar_regex(constant(call, 1), constant(call, 2)).text
-            ),
-            "regex": lambda call, s, *_: self.matches(
-                s, patterns.regex(constant(call, 1), constant(call, 2)).text
-            ),
-            "regex_extract": self._regex_extract,
-            "regex_replace": self._regex_replace,
         }
 
     def regex(self, text: str) -> str:
@@ -68,8 +58,8 @@ class Text(Scalars):
     def matches(self, text: str, regex: str) -> str:
         return f"({text} RLIKE {self.regex(regex)})"
 
-    def capped(self, text: str) -> str:
-        return self.only(text, f"octet_length({{0}}) <= {MAX_TEXT_BYTES}")
+    def trimmed(self, text: str, characters: str) -> str:
+        return f"trim(BOTH {quoted(characters)} FROM {text})"
 
     def recased(self, name: str, text: str) -> str:
         old, new = (ascii_uppercase, ascii_lowercase)[:: 1 if name == "lower" else -1]
@@ -112,16 +102,12 @@ class Text(Scalars):
         fits = f"{growth} <= 0 OR {found} * {growth} <= greatest(0, {MAX_TEXT_BYTES} - octet_length({s}))"
         return f"replace(CASE WHEN {fits} THEN {s} END, {old}, {new})"
 
-    def _pad(self, call: Call, text: str, _: str, fill: str) -> str:
-        return f"{call.op}({text}, {max(0, min(constant(call, 1), MAX_PADDING))}, {fill})"
-
     def _chr(self, _: Call, code: str) -> str:
-        valid = self.only(code, "{0} >= 1 AND {0} <= 1114111 AND ({0} < 55296 OR {0} > 57343)")
+        valid = self.code_point(code)
         return f"substring(decode(unhex(concat('00000020', lpad(hex({valid}), 8, '0'))), 'UTF-32'), 2)"
 
-    def _like(self, call: Call, text: str, *_: str) -> str:
-        parts = patterns.like_parts(constant(call, 1), constant(call, 2))
-        if call.op == "ilike":
+    def like(self, op: str, text: str, parts: list[str | patterns.Wildcard]) -> str:
+        if op == "ilike":
             text = self.recased("lower", text)
             parts = [part.translate(_TO_LOWER) if isinstance(part, str) else part for part in parts]
         pieces: list[list[str | patterns.Wildcard]] = [[]]
@@ -137,22 +123,17 @@ class Text(Scalars):
         middle = "".join(f"(?>.*?{piece})" for piece in rest[:-1])
         return self.matches(text, f"(?s)^{first}{middle}{f'.*{rest[-1]}' if rest else ''}$")
 
-    def _regex_extract(self, call: Call, text: str, _: str) -> str:
-        regex = patterns.extracting_regex(constant(call, 1))
+    def regex_extract(self, text: str, regex: patterns.Regex) -> str:
         found = f"{self.regex(regex.text)}, {min(regex.groups, 1)}"
         return self.let(
             lambda s: f"if({self.matches(s, regex.text)}, regexp_extract({s}, {found}), NULL)", text
         )
 
-    def _regex_replace(self, call: Call, text: str, *_: str) -> str:
-        flags = constant(call, 3)
-        regex, replacement = patterns.replacing_regex(constant(call, 1), constant(call, 2), flags)
-        before = "()" if "g" in flags else "^(.*?)"  # Spark replaces every match
+    def regex_replace(self, text: str, regex: patterns.Regex, replacement: str, *, every: bool) -> str:
+        before = "()" if every else "^(.*?)"  # Spark replaces every match
         written = "".join(
             f"${int(piece[1]) + 2}" if re.fullmatch(r"\\[0-9]", piece) else "\\" + piece[-1]
             for piece in re.findall(r"\\.|.", replacement, re.DOTALL)
         )
         rest = f"{self.regex(f'(?s){before}({regex.text})')}, {quoted('$1' + written)}"
-        if not replacement:
-            return f"regexp_replace({text}, {rest})"
-        return self.capped(f"regexp_replace({self.capped(text)}, {rest})")
+        return f"regexp_replace({text}, {rest})"

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from datetime import datetime, timedelta
 
-from adapters.notation import formats, units, zones
+from adapters.notation import formats
 from adapters.spark.formats import written
 from adapters.spark.numbers import Numbers
 from adapters.spark.text import Text, quoted
-from adapters.sql.scalars import Rule, constant
 from adapters.sql.sizes import DAY, LONGEST
+from adapters.sql.times import TimeRules
 from adapters.tree import Call
 from adapters.types import DATE, TIMESTAMP, Kind, Type
 
@@ -41,30 +41,7 @@ def _gross_days(months: str, days: str, microseconds: str) -> str:
     return f"abs(double({months})) * 31 + abs(double({days})) + abs(double({microseconds})) / {DAY}"
 
 
-class Times(Numbers, Text):
-    def rules(self) -> dict[str, Rule]:
-        return super().rules() | {
-            "date_trunc": self._date_trunc,
-            "extract": self._extract,
-            "date_bin": lambda _, *operands: self.let(self._date_bin, *operands),
-            "age": lambda _, *times: self.let(self._age, *times),
-            "make_date": lambda _, *parts: self.make_date(*parts),
-            "make_timestamp": lambda _, *parts: self.make_timestamp(*parts),
-            "make_interval": self._make_interval,
-            "from_epoch": self._from_epoch,
-            **dict.fromkeys(("to_zone", "from_zone"), self._in_zone),
-            "to_char": self._to_char,
-        }
-
-    def time_rules(self) -> dict[str, Rule]:
-        return {
-            "add": self._sum,
-            "sub": self._sum,
-            "mul": self._stretched,
-            "div": self._stretched,
-            "neg": lambda _, span: f"transform({span}, part -> -part)",
-        }
-
+class Times(Numbers, Text, TimeRules):
     def in_range(self, value: str, type: Type = TIMESTAMP) -> str:
         if type == DATE:
             return self.only(value, "{0} >= DATE '0001-01-01' AND {0} <= DATE '9999-12-31'")
@@ -84,7 +61,7 @@ class Times(Numbers, Text):
 
         return self.let(body, *(f"({part})" for part in parts))
 
-    def _sum(self, call: Call, left: str, right: str) -> str:
+    def time_sum(self, call: Call, left: str, right: str) -> str:
         symbol = "+" if call.op == "add" else "-"
         if call.type.kind is Kind.INTEGER:
             return f"datediff({left}, {right})"
@@ -105,7 +82,10 @@ class Times(Numbers, Text):
 
         return self.let(body, left, right)
 
-    def _stretched(self, call: Call, span: str, factor: str) -> str:
+    def negated(self, span: str) -> str:
+        return f"transform({span}, part -> -part)"
+
+    def stretched(self, span: str, factor: str) -> str:
         """As in PostgreSQL, a fraction of a month passes into days, and one of a day into the clock."""
 
         def rounded(value: str) -> str:
@@ -119,24 +99,19 @@ class Times(Numbers, Text):
 
             return self.let(parts, rounded(f"({months} - bigint({months})) * 30"))
 
-        factor = f"(1D / {factor})" if call.op == "div" else factor
         return self.let(lambda x, by: self.let(body, *(f"({x}[{n}] * {by})" for n in range(3))), span, factor)
 
-    def _date_trunc(self, call: Call, _: str, time: str) -> str:
-        unit = units.truncation_unit(constant(call, 0), call.type)
+    def date_trunc(self, unit: str, time: str) -> str:
         if unit not in _PERIODS:
             return f"date_trunc('{unit}', {time})"
         years, first = _PERIODS[unit]
         year = f"((year({time}) - {first}) div {years} * {years} + {first})"
         return f"timestamp({self.make_date(year, '1', '1')})"
 
-    def _extract(self, call: Call, _: str, time: str) -> str:
-        source = call.args[1].type
-        field, is_span = units.extraction_field(constant(call, 0), source), source.kind is Kind.INTERVAL
+    def extract(self, field: str, time: str, source: Type, type: Type) -> str:
+        is_span = source.kind is Kind.INTERVAL
 
         def body(t: str) -> str:
-            if field.startswith("timezone"):
-                return f"if({t} IS NULL, NULL, 0)"
             if field not in _OF_A_SECOND:
                 return f"({(_SPAN_FIELDS if is_span else _FIELDS)[field].replace('{0}', t)})"
             if is_span:
@@ -150,13 +125,13 @@ class Times(Numbers, Text):
                 count = count if field == "epoch" else f"pmod({count}, 60000000)"
             return f"(CAST({count} AS DECIMAL(20,0)) * {_OF_A_SECOND[field]}BD)"
 
-        return self.typed(self.let(body, time), call.type)
+        return self.typed(self.let(body, time), type)
 
-    def _date_bin(self, stride: str, time: str, origin: str) -> str:
+    def date_bin(self, stride: str, time: str, origin: str) -> str:
         step = f"if({stride}[0] = 0 AND {length_of(stride)} > 0, {length_of(stride)}, NULL)"
         return self.moment(f"unix_micros({time}) - pmod(unix_micros({time}) - unix_micros({origin}), {step})")
 
-    def _age(self, first: str, second: str) -> str:
+    def age(self, first: str, second: str) -> str:
         def apart(late: str, early: str) -> str:
             clock = f"(pmod(unix_micros({late}), {DAY}) - pmod(unix_micros({early}), {DAY}))"
             days = f"(day({late}) - day({early}) - int({clock} < 0))"
@@ -164,15 +139,13 @@ class Times(Numbers, Text):
             borrowed = f"if({days} < 0, day(last_day({early})), 0)"
             return f"array(bigint({months}), {days} + {borrowed}, pmod({clock}, {DAY}))"
 
-        forward, backward = apart(first, second), f"transform({apart(second, first)}, part -> -part)"
+        forward, backward = apart(first, second), self.negated(apart(second, first))
         return f"CASE WHEN {first} >= {second} THEN {forward} WHEN {first} < {second} THEN {backward} END"
 
-    def make_date(self, *parts: str) -> str:
-        return f"make_date({', '.join(f'int({self.only(it, _A_YEAR)})' for it in parts)})"
+    def make_date(self, year: str, month: str, day: str) -> str:
+        return f"make_date({', '.join(f'int({self.only(it, _A_YEAR)})' for it in (year, month, day))})"
 
     def make_timestamp(self, *parts: str) -> str:
-        """From a year, month, day, hour, minute, and seconds as a double."""
-
         def clock(hour: str, minute: str, seconds: str) -> str:
             limits = ((hour, 24), (minute, 59), (seconds, 60))
             valid = " AND ".join(f"{part} >= 0 AND {part} <= {most}" for part, most in limits)
@@ -181,40 +154,34 @@ class Times(Numbers, Text):
 
         return self.moment(f"unix_date({self.make_date(*parts[:3])}) * {DAY} + {self.let(clock, *parts[3:])}")
 
-    def _make_interval(self, _: Call, *parts: str) -> str:
+    def make_interval(self, *parts: str) -> str:
         years, months, weeks, days, hours, minutes = (f"CAST({part} AS DECIMAL(19,0))" for part in parts[:6])
         seconds = f"bigint(rint({self.only(parts[6], 'abs({0}) < 9e12')} * 1e6))"
         clock = f"({hours} * 60 + {minutes}) * 60000000 + {seconds}"
         return self._span(f"{years} * 12 + {months}", f"{weeks} * 7 + {days}", clock)
 
-    def _from_epoch(self, _: Call, seconds: str) -> str:
-        count = self.let(
-            lambda s: f"floor({s}) * 1000000 + bigint(rint(({s} - floor({s})) * 1e6))",
-            self.only(seconds, "abs({0}) < 1e12"),
+    def from_epoch(self, seconds: str) -> str:
+        return self.moment(
+            self.let(lambda s: f"floor({s}) * 1000000 + bigint(rint(({s} - floor({s})) * 1e6))", seconds)
         )
-        return self.moment(count)
 
-    def _in_zone(self, call: Call, time: str, _: str) -> str:
-        zone = zones.zone(constant(call, 1))
-        if isinstance(zone, int):
-            east = zone if call.op == "to_zone" else -zone
-            return self.moment(f"unix_micros({time}) + {east * 10**6}") if zone else time
-        name = quoted(zone)
+    def shifted(self, time: str, seconds: int) -> str:
+        return self.moment(f"unix_micros({time}) + {seconds * 10**6}")
+
+    def in_place(self, time: str, place: str, *, to_local: bool) -> str:
+        name = quoted(place)
         self.trials[f"from_utc_timestamp(timestamp_micros(0), {name})"] = None
-        if call.op == "to_zone":
-            return self.in_range(f"from_utc_timestamp({time}, {name})")
+        if to_local:
+            return f"from_utc_timestamp({time}, {name})"
 
-        def body(
-            t: str,
-        ) -> str:  # of an hour that is repeated, Java takes the first and PostgreSQL the second
+        def body(t: str) -> str:
+            # Of an hour that is repeated, Java takes the first and PostgreSQL the second.
             late = f"(to_utc_timestamp({t} + INTERVAL 24 HOURS, {name}) - INTERVAL 24 HOURS)"
             return f"if(from_utc_timestamp({late}, {name}) = {t}, {late}, to_utc_timestamp({t}, {name}))"
 
-        return self.in_range(self.let(body, time))
+        return self.let(body, time)
 
-    def _to_char(self, call: Call, time: str, _: str) -> str:
-        tokens, zoned = formats.tokens(constant(call, 1)), call.args[0].type.zoned
-
+    def to_char(self, time: str, tokens: list[formats.Field | str], *, zoned: bool) -> str:
         def body(t: str) -> str:
             parts = (
                 quoted(token) if isinstance(token, str) else written(token, t, zoned) for token in tokens

@@ -14,7 +14,7 @@ from adapters.sql.sizes import Size
 from adapters.tree import Call, Expr, Literal
 from adapters.types import DOUBLE, INTEGER, NUMERIC, WIDE_INTEGER, Kind, Type
 
-_NUDGE = 1 + 2**-51  # lifts a decimal tie that its nearest double falls just short of
+NUDGE = 1 + 2**-51  # lifts a decimal tie that its nearest double falls just short of
 _MAX_EXACT_SCALE = 12
 _ALL_WHOLE = 2.0**52  # from here on, a double has no fraction
 
@@ -84,9 +84,7 @@ class Floats(Scalars):
         return self.float_quotient(*self._in_whole_steps(call.args, (left, right)))
 
     def _in_whole_steps(self, args: tuple[Expr, ...], operands: tuple[str, ...]) -> tuple[str, ...]:
-        """Decimals scaled alike to whole numbers, so that their ratios are right: 0.3 / 0.1 is 3."""
-        scales = [_exact_scale(arg) if arg.type == NUMERIC else None for arg in args]
-        if None in scales or not 0 < (scale := max(s or 0 for s in scales)) <= _MAX_EXACT_SCALE:
+        if not (scale := shared_scale(args)):
             return operands
         factor = self.double(10**scale)
         return tuple(
@@ -106,7 +104,7 @@ class Floats(Scalars):
         return self.let(body, operand)
 
     def nudged(self, operand: str) -> str:
-        nudge, small = self.double(_NUDGE), self.double(1e14)
+        nudge, small = self.double(NUDGE), self.double(1e14)
         return self.let(lambda x: f"CASE WHEN abs({x}) < {small} THEN {x} * {nudge} ELSE {x} END", operand)
 
     def float_rounding(self, name: str, operand: str, source: Type, digits: int | None) -> str:
@@ -146,6 +144,13 @@ class Floats(Scalars):
         count = sized(self.typed(operands[3], DOUBLE), size_of(operands[3]))
         bucket = self.let(body, *self._in_whole_steps(call.args[:3], operands[:3]), count)
         return self.from_float(bucket, INTEGER)
+
+
+def shared_scale(args: tuple[Expr, ...]) -> int:
+    """The decimals to scale them all by, so that their ratios are right: 0.3 / 0.1 is 3. Or else 0."""
+    scales = [_exact_scale(arg) if arg.type == NUMERIC else None for arg in args]
+    scale = max(it or 0 for it in scales)
+    return 0 if None in scales or scale > _MAX_EXACT_SCALE else scale
 
 
 def _exact_scale(expr: Expr) -> int | None:

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from decimal import Decimal
 from hashlib import blake2b
-from typing import Any, TypeAlias
 
-from adapters.tree import Call, Literal
+from adapters.sql.scalars import Rule as Rule
+from adapters.sql.scalars import constant as constant
+from adapters.sql.scalars import function as function
 from adapters.types import Interval, Kind, Type, Value
-
-Rule: TypeAlias = Callable[..., str]
 
 _INTEGERS = {5: "SMALLINT", 10: "INTEGER", 19: "BIGINT", 38: "HUGEINT"}
 _NAMES = {
@@ -52,11 +51,9 @@ def render_value(value: Value, type: Type) -> Constant:
         parts = f"to_months({value.months}) + to_days({value.days}) + to_microseconds({value.microseconds})"
         return Constant(f"({parts})")
     elif type.is_float and isinstance(value, int | float | Decimal):
-        text = f"'{float(value)!r}'"
-        if (
-            1e-300 < abs(float(value)) < 1e300
-        ):  # with an exponent it is a DOUBLE, and each cast slows planning
+        if 1e-300 < abs(float(value)) < 1e300:  # an exponent makes it a DOUBLE, and a cast slows planning
             return Constant(f"({float(value):.16e})")
+        text = f"'{float(value)!r}'"
     elif isinstance(value, int):
         text = str(value)
     else:
@@ -72,13 +69,6 @@ def typed(sql: str, type: Type) -> str:
 
 def fitted(sql: str, type: Type) -> str:
     return f"TRY_CAST({sql} AS {render_type(type)})"
-
-
-def constant(call: Call, place: int) -> Any:
-    arg = call.args[place]
-    if not isinstance(arg, Literal):
-        raise TypeError(f"argument {place + 1} of {call.op} must be folded to a literal")
-    return arg.value
 
 
 def let(body: Callable[..., str], *operands: str) -> str:
@@ -109,8 +99,3 @@ def attempt(body: Callable[..., str], *operands: str) -> str:
 def only(operand: str, test: str) -> str:
     """The operand if it passes the test, in which `{0}` stands for it, and otherwise NULL."""
     return let(lambda x: f"CASE WHEN {test.format(x)} THEN {x} END", operand)
-
-
-def function(name: str) -> Rule:
-    """The rule for a function that never raises and has the right type."""
-    return lambda _, *operands: f"{name}({', '.join(operands)})"

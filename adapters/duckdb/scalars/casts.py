@@ -6,18 +6,16 @@ from adapters.duckdb.scalars.base import fitted, let, quoted, render_type, typed
 from adapters.duckdb.scalars.numbers import round_half_away
 from adapters.duckdb.scalars.text import matches
 from adapters.duckdb.scalars.times import in_range
+from adapters.notation.casts import DECIMAL, FALSE, SPACES, TRUE
 from adapters.tree import Call
 from adapters.types import NUMERIC, Kind, Type
 
-_SPACES = quoted(" \t\n\r\v\f")
-_DECIMAL = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
-_FLOAT = rf"{_DECIMAL}(?:[eE][+-]?[0-9]+)?"
+_SPACES = quoted(SPACES)
+_FLOAT = rf"{DECIMAL}(?:[eE][+-]?[0-9]+)?"
 _DAY = "[0-9]{4}(?:-[0-9]{1,2}-|/[0-9]{1,2}/)[0-9]{1,2}"
 _CLOCK = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?"
 _OFFSET = "Z|UTC|[+-](?:0[0-9]|1[0-5])(?::?[0-5][0-9])?"
 _TIME = f"^({_DAY})(?:[ T]({_CLOCK}) ?({_OFFSET})?)?$"
-_TRUE = ("t", "tr", "tru", "true", "y", "ye", "yes", "on", "1")
-_FALSE = ("f", "fa", "fal", "fals", "false", "n", "no", "of", "off", "0")
 
 
 def cast(call: Call, operand: str) -> str:
@@ -48,7 +46,7 @@ def _always_fits(source: Type, target: Type) -> bool:
 
 def _from_text(text: str, target: Type) -> str:
     if target.kind is Kind.BOOLEAN:
-        return f"CASE WHEN lower({text}) IN {_TRUE} THEN true WHEN lower({text}) IN {_FALSE} THEN false END"
+        return f"CASE WHEN lower({text}) IN {TRUE} THEN true WHEN lower({text}) IN {FALSE} THEN false END"
     if target.is_time:
         return _time_from_text(text, target)
     if target.kind is Kind.INTEGER:
@@ -58,7 +56,7 @@ def _from_text(text: str, target: Type) -> str:
         return f"CASE WHEN {matches(text, pattern)} THEN {fitted(text, target)} END"
     if target.kind is Kind.NUMERIC:
         return (
-            f"CASE WHEN {matches(text, f'^{_DECIMAL}$')} THEN {fitted(text, target)} "
+            f"CASE WHEN {matches(text, f'^{DECIMAL}$')} THEN {fitted(text, target)} "
             f"WHEN {matches(text, f'^{_FLOAT}$')} THEN {fitted(fitted(text, NUMERIC), target)} END"
         )
     raise TypeError(f"text cannot be cast to {target}")

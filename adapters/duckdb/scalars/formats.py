@@ -6,7 +6,7 @@ from adapters.duckdb.scalars.base import Rule, constant, let, only, quoted
 from adapters.duckdb.scalars.text import matches
 from adapters.duckdb.scalars.times import make_timestamp
 from adapters.notation import formats
-from adapters.notation.formats import Field
+from adapters.notation.formats import FRACTIONS, Field
 from adapters.tree import Call
 
 _SECONDS = "hour({0}) * 3600 + minute({0}) * 60 + second({0})"
@@ -20,9 +20,8 @@ _NUMBERS = {
     "SSSSS": (_SECONDS, 0), "Q": ("quarter({0})", 1), "WW": ("(dayofyear({0}) - 1) // 7 + 1", 2),
     "W": ("(day({0}) - 1) // 7 + 1", 1), "CC": ("century({0})", 2),
 }  # fmt: skip
-_FRACTIONS = {"MS": 3, "US": 6} | {f"FF{digits}": digits for digits in range(1, 7)}
 _NAMES = {"MONTH": ("monthname", 9), "MON": ("monthname", 3), "DAY": ("dayname", 9), "DY": ("dayname", 3)}
-_MONTHS = "january february march april may june july august september october november december"
+_MONTHS = formats.MONTHS.lower()
 _STRFTIME = {
     Field(name): f"%{code}"
     for name, code in {
@@ -43,8 +42,8 @@ def _written(field: Field, time: str, zoned: bool) -> str:
     if name in _NUMBERS:
         number, width = _NUMBERS[name]
         return f"printf('%0{max(width * field.padded, 1)}d', {number.format(time)})"
-    if name in _FRACTIONS:
-        return f"left(printf('%06d', microsecond({time}) % 1000000), {_FRACTIONS[name]})"
+    if name in FRACTIONS:
+        return f"left(printf('%06d', microsecond({time}) % 1000000), {FRACTIONS[name]})"
     if name.upper() in _NAMES:
         source, width = _NAMES[name.upper()]
         text = f"rpad({source}({time}), {width}, ' ')" if field.padded or width == 3 else f"{source}({time})"

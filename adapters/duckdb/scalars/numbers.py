@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import math
-from decimal import Decimal
-
 from adapters.duckdb.scalars.base import Rule, attempt, constant, fitted, function, let, only, typed
 from adapters.limits import integer_limit
+from adapters.sql.floats import NUDGE, shared_scale
 from adapters.tree import Call, Expr, Literal
 from adapters.types import NUMERIC, Kind, decimal
 
-_NUDGE = f"{1 + 2**-51!r}::DOUBLE"  # lifts a decimal tie that its nearest double falls just short of
-_MAX_EXACT_SCALE = 12
+_NUDGE = f"{NUDGE!r}::DOUBLE"
 
 
 def _magnitude(expr: Expr) -> int:
@@ -49,20 +46,8 @@ def _is_safe_divisor(expr: Expr) -> bool:
     return isinstance(expr, Literal) and expr.value not in (0, -1)
 
 
-def _exact_scale(expr: Expr) -> int | None:
-    """How many decimals an approximate numeric has, if it was exact a moment ago."""
-    match expr:
-        case Literal(value=float() as value) if math.isfinite(value):
-            return max(0, -int(Decimal(repr(value)).normalize().as_tuple().exponent))
-        case Call(op="cast", args=(inner,)) if inner.type.is_number and not inner.type.is_float:
-            return inner.type.scale or 0
-    return None
-
-
 def _in_whole_steps(args: tuple[Expr, ...], operands: tuple[str, ...]) -> tuple[str, ...]:
-    """Decimals scaled alike to whole numbers, so that their ratios are right: 0.3 / 0.1 is 3."""
-    scales = [_exact_scale(arg) if arg.type == NUMERIC else None for arg in args]
-    if None in scales or not 0 < (scale := max(s or 0 for s in scales)) <= _MAX_EXACT_SCALE:
+    if not (scale := shared_scale(args)):
         return operands
     return tuple(f"round({operand} * 1e{scale})" for operand in operands)
 
