@@ -26,8 +26,14 @@ _CAUSES = {  # by the start of the SQLSTATE
     "XX": "the ledger is corrupt",
 }
 _WRITE_LOCK = int.from_bytes(b"ledger")  # an advisory lock, which readers do not wait for
-_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-_WRITE = f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
+_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
+# Each commit waits for the disk, and for that of a synchronous standby, whatever the role's default is.
+_WRITE = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED;"
+    "SELECT set_config('synchronous_commit', 'on', true)"
+    " WHERE current_setting('synchronous_commit') <> 'remote_apply';"
+)
+_LOCK = f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
 _NETWORK = {  # so that a silent network fails a query instead of hanging it; the URL may say otherwise
     "connect_timeout": "5",
     "keepalives_idle": "10",
@@ -44,8 +50,15 @@ class PostgresStore(Store):
         port = f":{settings['port']}" if "port" in settings else ""
         self.label = f"postgresql://{settings.get('host', '')}{port}/{settings.get('dbname', '')}"
         self.types = {"row_number": "BIGINT", "bytes": "BYTEA", "key": 'TEXT COLLATE "C"'}
-        self._reader = _Connection(settings, self.label, _READ)
-        self._writer = _Connection(settings, self.label, _WRITE)
+        if "," in settings.get("host", ""):  # a standby takes no writes, and its reads can lag
+            settings.setdefault("target_session_attrs", "primary")
+        # Set in each transaction, since a pooler in between keeps no session's settings.
+        limits = (
+            f"SET LOCAL lock_timeout = {round(base.WAIT_SECONDS * 1000)};"
+            "SET LOCAL idle_in_transaction_session_timeout = '60s';"  # frees a vanished machine's lock
+        )
+        self._reader = _Connection(settings, self.label, _READ + limits)
+        self._writer = _Connection(settings, self.label, _WRITE + limits + _LOCK)
 
     def read(self) -> AbstractContextManager[Sql]:
         return self._reader.transaction()
@@ -143,12 +156,6 @@ class _Connection:
                     raise
         # Statements are planned each time: a plan cached while the tables were small would scan them.
         self._database = psycopg.connect(self._conninfo, autocommit=True, prepare_threshold=None)
-        self._database.execute(
-            f"SET lock_timeout = {round(base.WAIT_SECONDS * 1000)};"
-            "SET idle_in_transaction_session_timeout = '60s';"  # frees the lock of a machine that vanished
-            "SELECT set_config('synchronous_commit', 'on', false)"
-            " WHERE current_setting('synchronous_commit') = 'off'"
-        )
         self._database.execute(self._begin)
         return self._database
 

@@ -6,12 +6,14 @@ import stat
 import subprocess
 import sys
 import traceback
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from accountant import Accountant, Budget, LedgerError, LedgerMissing, Request, backlog
 from accountant.chain import CHARGED_TEXT, FREE_TEXT
+from accountant.ledger import connect
 from accountant.log import read_log
 from accountant.verify import verify
 from tests.support.ledgers import buy, run_sql
@@ -78,6 +80,18 @@ def test_a_connection_that_died_while_idle_is_replaced(accountant, location):
     )
     assert ended == [(True,), (True,)]
     assert buy(accountant, "alice", "b").standing.queries_left == 8
+
+
+@pytest.mark.parametrize(
+    ("default", "used"), [("off", "on"), ("local", "on"), ("remote_apply", "remote_apply")]
+)
+def test_a_write_is_durable_whatever_the_session_says(postgres, default, used):
+    with closing(connect(postgres.url(), create=True)) as store:
+        with store.write() as sql:  # as another client of a pooler could, or a reload of the server
+            sql.run(f"SET synchronous_commit = {default}")
+            sql.run("SET lock_timeout = 0")
+        with store.write() as sql:
+            assert sql.run("SHOW synchronous_commit") + sql.run("SHOW lock_timeout") == [(used,), ("5s",)]
 
 
 @pytest.mark.parametrize(
