@@ -15,6 +15,7 @@ from adapters.tree import Call, Expr, Literal
 from adapters.types import DOUBLE, INTEGER, NUMERIC, WIDE_INTEGER, Kind, Type
 
 NUDGE = 1 + 2**-51  # lifts a decimal tie that its nearest double falls just short of
+TELLING_DIGITS = range(-308, 324)  # rounded to fewer, every double is zero; to more, it stays as it is
 _MAX_EXACT_SCALE = 12
 _ALL_WHOLE = 2.0**52  # from here on, a double has no fraction
 
@@ -115,6 +116,9 @@ class Floats(Scalars):
             if name != "round":
                 return whole(operand)
             return whole(self.nudged(operand)) if source == NUMERIC else self.float_whole("rint", operand)
+        if digits not in TELLING_DIGITS:
+            zero = f"CASE WHEN {self.is_finite('{0}')} THEN {self.double(0)} ELSE {{0}} END"
+            return operand if digits > 0 else self.let(lambda x: zero.replace("{0}", x), operand)
         factor = self.double(10 ** min(abs(digits), 308))
         up, down = (self.float_product, self.float_quotient)[:: 1 if digits >= 0 else -1]
 

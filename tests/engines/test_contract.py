@@ -3,6 +3,7 @@
 import random
 from contextlib import ExitStack, closing
 from datetime import datetime
+from decimal import Decimal
 
 import pyarrow.parquet
 import pytest
@@ -14,7 +15,7 @@ from gateway.errors import Refused
 from gateway.policy import load_policy
 from gateway.source import open_source
 from tests.support import generated
-from tests.support.gateway import serving
+from tests.support.gateway import HUGE, serving
 from tests.support.generated import HEAVY, STRANGE
 from tests.support.neighbours import Comparison
 
@@ -99,6 +100,22 @@ def test_given_rows_arrive_as_they_are(adapter):
         columns = tuple(map(build.new_column, (types.TEXT, types.DOUBLE, types.BIGINT)))
         found = adapter.run(Rows(columns, Data(rows)), Control())
         assert repr(sorted(found, key=lambda row: -row[2])) == repr(rows)
+
+
+def test_given_decimals_that_fill_their_scale_arrive_too(adapter):
+    rows = [(Decimal(n).scaleb(-18),) for n in range(12)]
+    listed = Rows((build.new_column(types.decimal(18, 18)),), Data(rows))
+    assert sorted(adapter.run(listed, Control())) == rows
+
+
+def test_a_persons_id_cannot_fail_a_query_by_being_listed(tmp_path):
+    """On a snapshot, the owners with more than `max_rows` rows are written into the SQL."""
+    ids = ["a" + "\0" * 1500] * 10 + ["a", "b"]
+    pyarrow.parquet.write_table(pyarrow.table({"pid": ids}), tmp_path / "t.parquet")
+    config = tmp_path / "gateway.toml"
+    config.write_text(f'{HUGE}[tables.t]\nfile = "t.parquet"\nunit = "pid"\nmax_rows = 2\n')
+    with serving(config) as gateway:
+        assert gateway.exact().value("SELECT count(*) FROM t") == 4
 
 
 def test_a_long_query_stops_at_its_deadline_and_the_next_one_runs(adapter):

@@ -43,9 +43,8 @@ AT_THE_LIMITS = {
         "make_interval(i, j, 1, h, 2, 3, m)",
         "make_interval(big, i, j, big, big, i, x)",
     ),
-    *("v * j", "v * m", "v * x", "v / x", "v / 3", "v / j", "t + v * big", "round(x, -400)", "s::date"),
+    *("v * j", "v * m", "v * x", "v / x", "v / 3", "v / j", "t + v * big", "s::date"),
     "atan(y) + atan2(x, y)",  # Spark reads -0 as 0
-    "least(v, v + v)",  # DuckDB misorders intervals whose parts differ in sign
 }
 REFUSED = {  # as docs/sources.md lists them
     "postgres": r"an array|by a format|remainder of an approx|an interval of more",

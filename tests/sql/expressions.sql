@@ -85,6 +85,8 @@ trunc(n / m, 2)
 round(i)
 round(n)
 round(x)
+round(x::numeric * 1e293, -400)
+trunc(y::numeric, -309)
 round(y)
 round(m, 2)
 round(m, 5)
@@ -202,6 +204,9 @@ least(i, j, 5)
 greatest(x, y)
 greatest(s, u)
 least(d, '2020-01-01')
+least(v, '31 days', v + v)
+greatest(v, '1 mon -2 days', '29 days', NULL)
+least(v, '30 days')
 
 -- Casts
 i::smallint

@@ -38,8 +38,9 @@ def render_type(type: Type) -> str:
 
 
 def quoted(text: str) -> Constant:
-    body = "'" + text.replace("'", "''") + "'"
-    return Constant("(" + body.replace("\0", "' || chr(0) || '") + ")" if "\0" in body else body)
+    if "\0" in text:  # in one piece, since a chain of as many as a row likes would pass the limit on depth
+        return Constant(f"decode(unhex('{text.encode().hex()}'))")
+    return Constant("'" + text.replace("'", "''") + "'")
 
 
 def render_value(value: Value, type: Type) -> Constant:

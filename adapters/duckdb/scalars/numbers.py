@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from adapters.duckdb.scalars.base import Rule, attempt, constant, fitted, function, let, only, typed
 from adapters.limits import integer_limit
-from adapters.sql.floats import NUDGE, shared_scale
+from adapters.sql.floats import NUDGE, TELLING_DIGITS, shared_scale
 from adapters.tree import Call, Expr, Literal
 from adapters.types import NUMERIC, Kind, decimal
 
@@ -90,6 +90,9 @@ def _round_half_even(operand: str) -> str:
 
 
 def _float_to_digits(name: str, operand: str, digits: int) -> str:
+    if digits not in TELLING_DIGITS:
+        zero = let(lambda x: f"CASE WHEN isfinite({x}) THEN 0e0 ELSE {x} END", operand)
+        return operand if digits > 0 else zero
     up, down = ("*", "//") if digits >= 0 else ("//", "*")
     factor = f"1e{min(abs(digits), 308)}"
 
@@ -107,7 +110,7 @@ def _rounding(name: str) -> Rule:
         digits = constant(call, 1) if len(call.args) > 1 else None
         if source.is_float:
             if digits is not None:
-                return _float_to_digits(name, operand, max(-400, min(digits, 400)))
+                return _float_to_digits(name, operand, digits)
             if name == "round":
                 return round_half_away(operand) if source == NUMERIC else _round_half_even(operand)
             return f"{name}({operand})"

@@ -122,6 +122,15 @@ def _in_zone(call: Call, time: str, _: str) -> str:
     return in_range(attempt(lambda t: f"timezone({second}, timezone({first}, {t}))", time))
 
 
+def _extreme(call: Call, *operands: str) -> str:
+    """DuckDB's own `least` and `greatest` order intervals by months first, and not by their length."""
+    if call.type.kind is not Kind.INTERVAL:
+        return f"{call.op}({', '.join(operands)})"
+    better = f"best IS NULL OR other {'<' if call.op == 'least' else '>'} best"
+    choice = f"lambda best, other: CASE WHEN {better} THEN other ELSE best END"
+    return f"list_reduce([{', '.join(operands)}], {choice})"
+
+
 ARITHMETIC: dict[str, Rule] = {
     "add": _sum("+"),
     "sub": _sum("-"),
@@ -130,6 +139,7 @@ ARITHMETIC: dict[str, Rule] = {
     "neg": lambda _, interval: attempt(lambda x: f"-({x})", interval),
 }
 RULES: dict[str, Rule] = {
+    **dict.fromkeys(("least", "greatest"), _extreme),
     "date_trunc": _date_trunc,
     "extract": _extract,
     "date_bin": _date_bin,
