@@ -17,6 +17,7 @@ from pyspark.sql.types import StructField
 from adapters import types
 from adapters.base import Control, EngineError, Reader, SourceChanged
 from adapters.live import LiveAdapter, LiveTable, NoSuchTable, Rejected, SourceColumn, SourceTable
+from adapters.spark.nesting import MOST_CHECKED, MOST_RUN
 from adapters.spark.relations import SparkRenderer, quote
 from adapters.spark.sessions import Sessions, in_background
 from adapters.tree import Relation
@@ -100,13 +101,13 @@ class _Snapshot:
         return SourceTable(place, tuple(map(_column, self._call(action))))
 
     def check(self, tree: Relation) -> None:
-        sql = f"EXPLAIN {self._ready(tree).as_one_query()}"
+        sql = f"EXPLAIN {self._ready(tree, MOST_CHECKED).as_one_query()}"
         plan = "".join(row[0] for row in self._call(lambda session: session.sql(sql).collect()))
         if not plan.startswith("== Physical Plan =="):
             raise EngineError(plan[:600])
 
     def run(self, tree: Relation, control: Control) -> list[Row]:
-        query = self._ready(tree)
+        query = self._ready(tree, MOST_RUN)
 
         def action(session: SparkSession) -> list[list[Any]]:
             for name, sql in query.stages.items():
@@ -131,8 +132,13 @@ class _Snapshot:
         self._views[view] = frame
         frame.createTempView(view)
 
-    def _ready(self, tree: Relation) -> SparkRenderer:
+    def _ready(self, tree: Relation, most_levels: int) -> SparkRenderer:
         query = SparkRenderer(tree, self._tables, self.view_of)
+        if query.nesting.levels > most_levels:
+            raise query.scalars.refuse(
+                f"a query with more than {MOST_CHECKED} conditions and levels of nesting",
+                "Use IN for a list of values, or split the statement up.",
+            )
         for name in query.scanned:
             if name not in self._verified:
                 table = self._tables[name]

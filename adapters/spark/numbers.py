@@ -92,20 +92,29 @@ class Numbers(Floats):
             if call.type.is_float or narrow:
                 return f"{name}({operand})"
             # Spark's own functions keep only 34 digits of a decimal.
-            sign = "-1" if name == "negative" else "CASE WHEN {0} < 0 THEN -1 ELSE 1 END"
+            negative = self._negative("{0}", call.type)
+            sign = "-1" if name == "negative" else f"CASE WHEN {negative} THEN -1 ELSE 1 END"
             return self.typed(self.let(lambda x: f"({x} * {sign.replace('{0}', x)})", operand), call.type)
 
         return rule
+
+    def _negative(self, operand: str, type: Type) -> str:
+        """To compare it with a plain 0, Spark would round a number of 38 decimals."""
+        return f"{operand} < {self.literal(0, type)}"
 
     def _rounding(self, call: Call, operand: str, _: str | None = None) -> str:
         source = call.args[0].type
         digits = constant(call, 1) if len(call.args) > 1 else None
         if source.is_float:
             return self.float_rounding(call.op, operand, source, digits)
-        places = max(-37, min(digits or 0, 37))
+        places = min(digits or 0, 38)
+        if -places > (source.precision or 0) - (source.scale or 0) or places < -37:
+            return self.typed(f"{operand} * 0", call.type)
         if call.op != "trunc":
             return self.typed(f"{call.op}({operand}, {places})", call.type)
-        cut = self.let(lambda x: f"if({x} < 0, ceil({x}, {places}), floor({x}, {places}))", operand)
+        cut = self.let(
+            lambda x: f"if({self._negative(x, source)}, ceil({x}, {places}), floor({x}, {places}))", operand
+        )
         return self.typed(cut, call.type)
 
     def float_whole(self, name: str, operand: str) -> str:

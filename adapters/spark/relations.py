@@ -6,16 +6,18 @@ import json
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from adapters import build
 from adapters.live import Field, LiveTable
 from adapters.spark.expressions import SparkScalars
+from adapters.spark.nesting import Nesting
 from adapters.spark.text import quoted
 from adapters.sql.joins import as_case, as_window
 from adapters.sql.live import LiveRenderer
 from adapters.sql.relations import N, Select, name_of
-from adapters.sql.scalars import size_of
+from adapters.sql.scalars import Sql, size_of
 from adapters.sql.subqueries import hoisted, joined
 from adapters.tree import (
     Column,
@@ -53,6 +55,7 @@ class SparkRenderer(LiveRenderer):
         self.scalars = SparkScalars(self.subquery)
         super().__init__(tree, tables)
         self._view_of = view_of
+        self.nesting = Nesting(tree)
         self.stages: dict[str, str] = {}
         body = self.query(tree)
         fetched = ", ".join(
@@ -64,6 +67,15 @@ class SparkRenderer(LiveRenderer):
     def as_one_query(self) -> str:
         stages = ", ".join(f"{name} AS ({query})" for name, query in self.stages.items())
         return f"WITH {stages} {self.sql}" if stages else self.sql
+
+    def expr(self, expr: Expr) -> Sql:
+        sql = super().expr(expr)
+        self.nesting.measure(sql)
+        return sql
+
+    def item(self, column: Column, value: str) -> str:
+        self.nesting.define(name_of(column), value)
+        return super().item(column, value)
 
     def table_name(self, table: str) -> str:
         return self._view_of(table)
@@ -78,9 +90,20 @@ class SparkRenderer(LiveRenderer):
             value = (
                 f"make_valid_utf8({f'rtrim({value})' if source.engine_type.startswith('char(') else value})"
             )
+        elif native.is_float:
+            # Spark skips a block of rows by statistics that miss NaN and tell -0.0 from 0.0, so one row
+            # would decide whether the others are read. It does that only for a bare column.
+            value = f"({value} * 1D)"
         elif native.is_time and not raw:
             value = scalars.in_range(value, native)
         return self.cast_field(value, native, field.type)
+
+    def skipping(self, raw: str, comparison: str, time: Literal) -> list[str]:
+        """Spark cuts a time to a file's milliseconds, and would then skip blocks with matching rows."""
+        if not (isinstance(time.value, datetime) and time.value.microsecond):
+            return super().skipping(raw, comparison, time)
+        earlier = Literal(time.type, time.value.replace(microsecond=0))
+        return super().skipping(raw, "ge", earlier) if comparison in ("gt", "ge", "eq") else []
 
     def row_number(self) -> str:
         return "monotonically_increasing_id()"

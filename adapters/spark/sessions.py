@@ -19,6 +19,7 @@ from adapters.live import Rejected
 
 T = TypeVar("T")
 
+_ADAPTIVE = "org.apache.spark.sql.execution.adaptive"
 # What the generated SQL relies on. They hold for the gateway's session alone.
 SETTINGS = {
     "spark.sql.ansi.enabled": "false",
@@ -28,7 +29,12 @@ SETTINGS = {
     "spark.sql.variable.substitute": "false",
     "spark.sql.groupByOrdinal": "true",
     "spark.sql.codegen.fallback": "true",
+    # Every stage is compiled and sent whether or not a row reaches it.
+    "spark.sql.adaptive.optimizer.excludedRules": _ADAPTIVE + ".AQEPropagateEmptyRelation",
     "spark.sql.crossJoin.enabled": "true",
+    "spark.sql.legacy.nullInEmptyListBehavior": "false",  # it comes on when ANSI mode goes off
+    "spark.sql.files.ignoreCorruptFiles": "false",  # or one unreadable row would drop the rest of its file
+    "spark.sql.files.ignoreMissingFiles": "false",
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",
     "spark.sql.parquet.datetimeRebaseModeInRead": "CORRECTED",
     "spark.sql.parquet.int96RebaseModeInRead": "CORRECTED",
@@ -38,6 +44,7 @@ _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 5
 _AWAY = (
     "StatusCode.UNAVAILABLE",
+    "StatusCode.DEADLINE_EXCEEDED",
     "RETRIES_EXCEEDED",
     "INVALID_HANDLE",
     "NO_ACTIVE_SESSION",

@@ -27,7 +27,7 @@ def quoted(text: str) -> str:
 
 class Text(TextRules):
     def rules(self) -> dict[str, Rule]:
-        return super().rules() | {
+        own: dict[str, Rule] = {
             **{name: function(name) for name in ("length", "octet_length", "reverse", "ascii", "md5")},
             "translate": function("translate"),
             "strpos": function("instr"),
@@ -46,6 +46,7 @@ class Text(TextRules):
             ),
             "chr": self._chr,
         }
+        return super().rules() | own
 
     def regex(self, text: str) -> str:
         """RE2's syntax in Java's. Every bracket or dollar in it that is plain text is written by its code."""

@@ -110,13 +110,16 @@ class LiveRenderer(Renderer):
                 case Call(args=(Column() as column, Literal() as value)) if condition.op in COMPARISONS:
                     field = named.get(column)
                     if field and field.type.is_time and field.source.type == field.type:
-                        raw = self.cell(alias, field, raw=True)
-                        select.where.append(f"{raw} {COMPARISONS[condition.op]} {self.expr(value)}")
+                        select.where += self.skipping(self.cell(alias, field, raw=True), condition.op, value)
         if number is None:
             return select
         if number not in self._numbered:  # a second pass over the table could number it otherwise
             self._numbered[number] = self.materialise(select.text(node.columns))
         return Select(f"{self._numbered[number]} AS {self.alias()}")
+
+    def skipping(self, raw: str, comparison: str, time: Literal) -> list[str]:
+        """Tests of a stored time that every row passes if it passes the comparison."""
+        return [f"{raw} {COMPARISONS[comparison]} {self.expr(time)}"]
 
     def filter(self, node: Filter) -> Select:
         source: Relation = node

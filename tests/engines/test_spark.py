@@ -1,8 +1,9 @@
 """Spark as a live source: its catalog and files, its changes, and its failures."""
 
+import math
 import sys
 import time
-from datetime import date
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow
@@ -108,6 +109,57 @@ def test_new_files_show_in_the_next_statement_but_not_within_one(spark, tmp_path
             add_orders(tmp_path, year, 0.5)
         with pytest.raises(GatewayError, match="no longer match the policy"):
             gateway.exact().ask(sql)
+
+
+def people(folder, url, columns, name="people"):
+    """A policy on one file, in which each row is a person."""
+    (folder := folder / name).mkdir()
+    count = len(next(iter(columns.values())))
+    pyarrow.parquet.write_table(pyarrow.table({"pid": range(count), **columns}), folder / "rows.parquet")
+    listed = "".join(f"columns.{name} = {{}}\n" for name in columns)
+    return policy(
+        folder, url, f'[tables.t]\nfile = "{folder}/rows.parquet"\nunit = "pid"\nmax_rows = 1\n{listed}'
+    )
+
+
+def test_no_row_decides_whether_its_block_is_skipped(spark, tmp_path):
+    """By this file's statistics no row matches. One more row, which did, would bring all the others in."""
+    columns = {
+        "x": [1.0] + [math.nan] * 9,
+        "narrow": pyarrow.array([1.0] + [math.nan] * 9, "float32"),
+        "zero": [-0.0] * 10,
+        "t": pyarrow.array([datetime(2024, 1, 1, tzinfo=UTC)] * 10, pyarrow.timestamp("ms", "UTC")),
+    }
+    conditions = ["x > 5", "x <> 1", "narrow > 5", "zero = 0", "zero >= 0", "t > '2023-12-31 23:59:59.9995'"]
+    conditions += [f"t {op} '2024-01-01 00:00:00.0005'" for op in ("<", "<>")]
+    with serving(people(tmp_path, spark.url, columns)) as gateway:
+        assert gateway.exact().value(f"SELECT count(*) FROM t WHERE {' AND '.join(conditions)}") == 9
+
+
+def test_what_could_overflow_the_stack_only_when_a_row_arrives_is_refused(spark, tmp_path):
+    def with_conditions(count):
+        terms = " AND ".join(f"most <> {n + 10}" for n in range(count))
+        return f"SELECT count(*) FROM (SELECT pid, max(n) most FROM t GROUP BY 1) u WHERE {terms}"
+
+    steps = (f"t{n + 1} AS (SELECT pid, s{'::int::text' * 3} s FROM t{n} GROUP BY 1, 2)" for n in range(12))
+    chained = f"WITH t0 AS (SELECT * FROM t), {', '.join(steps)} SELECT count(s) FROM t12"
+    with serving(people(tmp_path, spark.url, {"n": [1, 2], "s": ["1", "x"]})) as gateway:
+        analyst = gateway.exact()
+        for sql in (with_conditions(1000), chained):
+            with pytest.raises(Refused, match="conditions and levels of nesting"):
+                analyst.ask(sql)
+        assert analyst.spent == 0
+        assert analyst.value(with_conditions(180)) == 2
+
+
+def test_decimals_of_38_digits(spark, tmp_path):
+    columns = {
+        "tiny": pyarrow.array([Decimal("-1e-38")], pyarrow.decimal128(38, 38)),
+        "huge": pyarrow.array([Decimal("9" * 37)], pyarrow.decimal128(37, 0)),
+    }
+    conditions = "sign(abs(tiny)) = 1 AND trunc(tiny, 3) = 0 AND round(huge, -38) = 0"
+    with serving(people(tmp_path, spark.url, columns)) as gateway:
+        assert gateway.exact().value(f"SELECT count(*) FROM t WHERE {conditions}") == 1
 
 
 def test_a_session_that_the_server_has_closed_is_replaced(spark, tmp_path):
