@@ -33,7 +33,7 @@ demo: $(INSTALLED)
 	@$(BIN)/gateway demo $(ARGS)
 
 test: $(INSTALLED_DEV)
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 test-integration: $(INSTALLED_DEV)
 	$(BIN)/pytest -m integration $(ARGS)

@@ -7,10 +7,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from adapters.tree import Relation
-from adapters.types import Row, Type
+if TYPE_CHECKING:  # the workbench starts sooner without them
+    from adapters.tree import Relation
+    from adapters.types import Row, Type
 
 
 class SourceError(Exception):

@@ -13,7 +13,7 @@ from benchmarks.suite.scoring import best, scores
 from benchmarks.suite.tables import figure, table, verdict
 from tests.support.gateway import serving
 
-LAPLACE, GAUSSIAN, FOUND = "Laplace", "Gaussian", "Gaussian, limit found"
+LAPLACE, GAUSSIAN, FOUND = "Laplace", "Gaussian", ", limit found"
 EPSILONS = (0.1, 0.3, 1.0, 3.0, 10.0)
 TOLERANCE = 1.15
 
@@ -32,12 +32,12 @@ class Ours:
 
     def settings(self, case, queries):
         if case.per_customer:
-            return [LAPLACE] * (queries == 1) + [GAUSSIAN, FOUND]
+            return [LAPLACE, LAPLACE + FOUND] * (queries == 1) + [GAUSSIAN, GAUSSIAN + FOUND]
         return [LAPLACE if queries == 1 else GAUSSIAN]
 
     def answers(self, trial, runs):
-        gateway = self._under("basic" if trial.setting == LAPLACE else "gaussian")
-        sql = without_declared_limit(trial.case.sql) if trial.setting == FOUND else trial.case.sql
+        gateway = self._under("basic" if trial.setting.startswith(LAPLACE) else "gaussian")
+        sql = without_declared_limit(trial.case.sql) if trial.setting.endswith(FOUND) else trial.case.sql
         return [
             gateway.analyst(unshared(trial.epsilon), queries=trial.queries).rows(sql) for _ in range(runs)
         ]

@@ -80,6 +80,13 @@ def choices_made(table: Table, tabulated: Tabulated) -> Iterator[Notice]:
                 f"each person's whole contribution was limited, as found privately: {', '.join(chosen)}",
                 "Margins cover the noise, not what a limit cuts from the few people above it.",
             )
+        if cut := [label for label, found in limits.items() if found.may_cut]:
+            yield Notice(
+                f"the largest contributions to {', '.join(cut)} are lost in the noise, "
+                "so the limit may cut off far more than the margin",
+                "Pay more with gateway.epsilon, or ask for a median or a count instead.",
+                warning=True,
+            )
         for label, found in limits.items():
             if found.fell_back:
                 yield Notice(f"too few people to find a limit for {label}, so the declared one is used")

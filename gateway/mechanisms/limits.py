@@ -19,6 +19,7 @@ FALSE_ALARM = 1e-4  # the chance that noise alone passes for people
 _WINDOWS = (1, 2, 4, 8)  # people who are spread thinly show up only in several bins together
 _SLOWEST_DECAY = 0.85
 _MOST_HEADROOM = 2 * BINS_PER_DOUBLING
+_SPARSE_BINS = 10  # small counts leave some bins empty, which hides a tail
 _LARGEST_COUNT = 32 * BINS_PER_DOUBLING
 
 
@@ -45,6 +46,7 @@ class Found:
     needed: float  # how many people of about one size would have
     fell_back: bool = False  # to the declared limit
     usual: float = 0  # the mean size of those who stood out
+    may_cut: bool = False  # whether the sizes seem to go on past the limit
 
 
 def found_limit(query: LimitQuery, answer: bytes) -> Found:
@@ -63,14 +65,19 @@ def found_limit(query: LimitQuery, answer: bytes) -> Found:
         return Found(
             declared or (_edge(first) if nobody else None), needed, declared is not None and not nobody
         )
-    limit = _edge(first + top + (_headroom(people, top, deviation) if needed >= 0.5 else 0))
+    headroom = _headroom(people, top, deviation) if needed >= 0.5 else 0
+    if query.of.kind != "sum" and first + top < _SPARSE_BINS:
+        headroom = math.ceil(headroom)
+    limit = _edge(first + top + min(headroom, _MOST_HEADROOM))
+    many_unseen = headroom > 0 and needed > people[max(top - 16, 0) : top + 8].sum() / 10
+    may_cut = (many_unseen or headroom > _MOST_HEADROOM) and limit < (declared or math.inf)
     seen = np.flatnonzero(people > max(needed, 0.5))
     usual = (
         float(np.average([_edge(first + bin - 0.5) for bin in seen], weights=people[seen]))
         if seen.size
         else 0
     )
-    return Found(min(limit, declared or math.inf), needed, usual=usual)
+    return Found(min(limit, declared or math.inf), needed, usual=usual, may_cut=may_cut)
 
 
 def _edge(bin: float) -> float:
@@ -84,7 +91,7 @@ def _top(people: Floats, needed: float) -> int | None:
     return max((int(found[-1]) for found in passing if found.size), default=None)
 
 
-def _headroom(people: Floats, top: int, deviation: float) -> int:
+def _headroom(people: Floats, top: int, deviation: float) -> float:
     """The bins to add for a tail too thin to see, which is taken to go on thinning at its last rate.
 
     The aim is to clip less than half of the answer's noise, which is about a third of the histogram's.
@@ -103,4 +110,4 @@ def _headroom(people: Floats, top: int, deviation: float) -> int:
         return 0
     excess = (_edge(1) - 1) * (0.5 + decay / (1 - decay))  # of a person past the limit, in limits
     tolerated = deviation / 3 / 2 / excess
-    return min(max(math.ceil(math.log(tolerated / beyond) / math.log(decay)), 0), _MOST_HEADROOM)
+    return max(math.log(tolerated / beyond) / math.log(decay), 0)

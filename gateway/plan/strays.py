@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 from adapters.tree import Call, Column, Expr, Literal
 from gateway.result import Notice
-from gateway.sql.ranges import Facts, Range, narrow
+from gateway.sql.ranges import Facts, Range, to_number
 
 _MOST_COMPARED = 1000  # values, in looking for a near one
 
@@ -35,8 +35,15 @@ def strays(conditions: list[Expr], declared: Facts) -> Iterator[Notice]:
                     yield Notice(
                         f"'{str(value)[:100]}' is not a declared value of {column.name}", hint, warning=True
                     )
-            case Call(op="eq" | "lt" | "le" | "gt" | "ge", args=(Column() as column, Literal())):
+            case Call(op="eq" | "lt" | "le" | "gt" | "ge", args=(Column() as column, Literal() as literal)):
                 bounds = declared.get(column, Range())
-                if bounds.bounded and bounds.meet(narrow({}, condition).get(column, Range())).empty:
+                if bounds.bounded and literal.value is not None and _misses(condition.op, literal, bounds):
                     message = f"the condition on {column.name} lies outside its declared bounds"
                     yield Notice(message, "Probably no row meets it. Any that do are clamped.", warning=True)
+
+
+def _misses(comparison: str, literal: Literal, bounds: Range) -> bool:
+    number = to_number(literal.value, literal.type)
+    too_low = number <= bounds.low if comparison == "lt" else number < bounds.low
+    too_high = number >= bounds.high if comparison == "gt" else number > bounds.high
+    return (too_low and comparison[0] != "g") or (too_high and comparison[0] != "l")

@@ -1,0 +1,62 @@
+"""Limits that are found privately, and counts that release their own keys."""
+
+import duckdb
+import numpy as np
+import pytest
+from scipy import stats
+
+from gateway.mechanisms import keys
+from tests.support.gateway import HUGE, serving
+from tests.support.policies import write_policy
+
+KEYS = 800
+TABLE = '[tables.t]\nfile = "t.parquet"\nunit = "id"\ncolumns = { k = {}, skewed = {}, tail = {} }\n'
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    """20,000 people with a row in each of 16 keys. A tenth of them have 16 `skewed` keys, the others one."""
+    folder = tmp_path_factory.mktemp("found")
+    with duckdb.connect() as engine:
+        engine.execute(
+            f"""CREATE TABLE t AS SELECT i // 16 AS id, 'k' || i % {KEYS} AS k,
+            CASE WHEN id % 10 = 0 OR i % 16 = 0 THEN 's' || hash(i) % 40 END AS skewed,
+            (20000 / (id + 1e0)) ** 1.5 AS tail FROM range(320000) r(i); COPY t TO '{folder}/t.parquet'"""
+        )
+        with serving(write_policy(folder, TABLE, budget=HUGE)) as gateway:
+            yield gateway, engine
+
+
+def standardised(pair, sql, **settings):
+    """The errors over their margins' deviations, those deviations, and all that the answer said."""
+    result, exact = pair[0].analyst(1, queries=1).ask(sql, **settings), dict(pair[1].execute(sql).fetchall())
+    assert [key for key, _ in result.rows] == sorted(exact)
+    deviation = result.margins[0][1] / 1.96
+    errors = np.array([count - exact[key] for key, count in result.rows]) / deviation
+    return errors, deviation, " ".join(notice.message for notice in result.notices)
+
+
+def test_counts_of_people_alike_get_nearly_the_whole_price(pair):
+    errors, deviation, said = standardised(pair, "SELECT k, count(*) FROM t GROUP BY 1")
+    assert "its noisy count reaches" in said and "lost in the noise" not in said
+    assert 4 * 4.22 < deviation < 4 * 4.22 * 1.15  # each person has the norm 4, and μ is 1 / 4.22
+    assert abs(errors.mean()) < 6 / KEYS**0.5 and 0.83 < errors.std() < 1.17
+
+
+def test_people_of_unlike_sizes_vote_as_people(pair):
+    errors, _, said = standardised(pair, "SELECT skewed, count(*) FROM t WHERE skewed > '' GROUP BY 1")
+    assert "people are in it" in said
+    assert stats.chi2.sf((errors**2).sum(), len(errors)) > 1e-9
+    assert stats.chi2.cdf((errors**2).sum(), len(errors)) > 1e-9
+
+
+def test_a_tail_that_goes_on_past_the_limit_is_warned_of(pair):
+    analyst = pair[0].analyst(1, queries=30)
+    answers = (analyst.ask(f"SELECT sum(tail) FROM t WHERE id % 2 = 0 AND id > -{n}") for n in range(1, 25))
+    # It depends on the noise, and shows about nineteen times in twenty.
+    assert any("may cut off far more" in notice.message for answer in answers for notice in answer.notices)
+
+
+def test_too_many_keys_raise_the_threshold(pair, monkeypatch):
+    monkeypatch.setattr(keys, "MAX_CELLS", 100)
+    assert len(pair[0].analyst(2, queries=1).rows("SELECT k, count(*) FROM t GROUP BY 1")) == 100
