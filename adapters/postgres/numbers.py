@@ -35,7 +35,7 @@ class Numbers(Floats):
             "sign": self._sign,
             **dict.fromkeys(("round", "trunc", "floor", "ceil"), self._rounding),
             "exp": self._exp,
-            "power": lambda _, *operands: self.let(self._power, *operands),
+            "power": self.repeating(self._power),
         }
 
     def clamp(self, value: str, low: str | None, high: str | None, type: Type) -> str:

@@ -31,19 +31,18 @@ def capped(text: str, size: str) -> str:
 
 class Text(TextRules):
     def rules(self) -> dict[str, Rule]:
-        own: dict[str, Rule] = {
+        return super().rules() | {
             **{name: function(name) for name in (*_PLAIN, "btrim", "ltrim", "rtrim")},
-            "concat": lambda _, *texts: self.let(self._concat, *texts),
-            "concat_ws": lambda _, *texts: self.let(self._concat_ws, *texts),
+            "concat": self.repeating(self._concat),
+            "concat_ws": self.repeating(self._concat_ws),
             "substring": self._substring,
             **dict.fromkeys(("left", "right"), lambda call, s, n: f'"{call.op}"({s}, {_near(n)})'),
-            "replace": lambda _, *texts: self.let(self._replace, *texts),
+            "replace": self.repeating(self._replace),
             "translate": lambda _, s, old, new: f"translate({self._searchable(s)}, {old}, {new})",
             "split_part": lambda _, s, by, n: f"split_part({s}, {by}, nullif({_near(n)}, 0))",
             "chr": lambda _, code: plain(f"chr({self.code_point(code)}::integer)"),
             "md5": self._md5,
         }
-        return super().rules() | own
 
     def string(self, text: str) -> str:
         if "\0" in text:

@@ -28,7 +28,7 @@ class Numbers(Floats):
             "sign": lambda call, operand: self.typed(f"nanvl(signum({operand}), 0D)", call.type),
             **dict.fromkeys(("round", "trunc", "floor", "ceil"), self._rounding),
             "exp": function("exp"),
-            "power": lambda _, *operands: self.let(self._power, *operands),
+            "power": self.repeating(self._power),
         }
 
     def clamp(self, value: str, low: str | None, high: str | None, type: Type) -> str:

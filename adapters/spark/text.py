@@ -27,26 +27,23 @@ def quoted(text: str) -> str:
 
 class Text(TextRules):
     def rules(self) -> dict[str, Rule]:
-        own: dict[str, Rule] = {
+        return super().rules() | {
             **{name: function(name) for name in ("length", "octet_length", "reverse", "ascii", "md5")},
             "translate": function("translate"),
             "strpos": function("instr"),
             "starts_with": function("startswith"),
-            **dict.fromkeys(_SIDES, lambda call, s, of="' '": f"trim({_SIDES[call.op]} {of} FROM {s})"),
+            **dict.fromkeys(_SIDES, self._trim),
             "initcap": self._initcap,
-            "concat": lambda _, *texts: self.at_most(f"concat({', '.join(map(self.at_most, texts))})"),
-            "concat_ws": lambda _, *texts: self.at_most(
-                f"concat_ws({', '.join(f'left({text}, {MAX_TEXT_BYTES + 1})' for text in texts)})"
-            ),
+            "concat": self._concat,
+            "concat_ws": self._concat_ws,
             "substring": self._substring,
             **dict.fromkeys(("left", "right"), self._end),
-            "replace": lambda _, *texts: self.let(self._replace, *texts),
+            "replace": self.repeating(self._replace),
             "split_part": lambda _, s, by, n: (
                 f"split_part({s}, {by}, {self.only(self._near(n), '{0} <> 0')})"
             ),
             "chr": self._chr,
         }
-        return super().rules() | own
 
     def regex(self, text: str) -> str:
         """RE2's syntax in Java's. Every bracket or dollar in it that is plain text is written by its code."""
@@ -68,6 +65,17 @@ class Text(TextRules):
             lambda s: f"if(octet_length({s}) = length({s}), {name}({s}), translate({s}, '{old}', '{new}'))",
             text,
         )
+
+    def _concat(self, _: Call, *texts: str) -> str:
+        return self.at_most(f"concat({', '.join(map(self.at_most, texts))})")
+
+    def _concat_ws(self, _: Call, *texts: str) -> str:
+        return self.at_most(
+            f"concat_ws({', '.join(f'left({text}, {MAX_TEXT_BYTES + 1})' for text in texts)})"
+        )
+
+    def _trim(self, call: Call, text: str, characters: str = "' '") -> str:
+        return f"trim({_SIDES[call.op]} {characters} FROM {text})"
 
     def _initcap(self, _: Call, text: str) -> str:
         words = f"regexp_extract_all({text}, {quoted('[0-9A-Za-z]+|[^0-9A-Za-z]+')}, 0)"

@@ -165,6 +165,10 @@ class Scalars(ABC):
 
         return self.bind(variables, bound) if variables else bound()
 
+    def repeating(self, body: Callable[..., str]) -> Rule:
+        """The rule for a body that may use each operand many times."""
+        return lambda _, *operands: self.let(body, *operands)
+
     def only(self, operand: str, test: str) -> str:
         """The operand if it passes the test, in which `{0}` stands for it, and otherwise NULL."""
         return self.let(lambda x: f"CASE WHEN {test.replace('{0}', x)} THEN {x} END", operand)

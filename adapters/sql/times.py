@@ -71,8 +71,8 @@ class TimeRules(Floats):
                 units.truncation_unit(constant(call, 0), call.type), time
             ),
             "extract": self._extract,
-            "date_bin": lambda _, *operands: self.let(self.date_bin, *operands),
-            "age": lambda _, *times: self.let(self.age, *times),
+            "date_bin": self.repeating(self.date_bin),
+            "age": self.repeating(self.age),
             "make_date": lambda _, *parts: self.make_date(*parts),
             "make_timestamp": lambda _, *parts: self.make_timestamp(*parts),
             "make_interval": lambda _, *parts: self.make_interval(*parts),
