@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import logging
-import os
-import struct
-import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
 from typing import Self
 
 from accountant import Accountant
 from adapters.types import Value
 from gateway.caller import Caller
-from gateway.errors import GatewayError, Refused, UsageError
+from gateway.errors import Denied, GatewayError, Refused, UsageError
 from gateway.ledger import owner_errors
 from gateway.policy import Policy
+from gateway.read_lock import ReadLock
 from gateway.result import Result
 from gateway.service import PreparedQuery, Service
 
@@ -27,44 +24,8 @@ log = logging.getLogger("gateway.reloading")
 _SHUTDOWN_SECONDS = 5.0
 
 
-class _ReadLock:
-    """Keeps writers out of a DuckDB file.
-
-    DuckDB's own lock belongs to the process, so closing the old service unlocks the file under the new one.
-    """
-
-    def __init__(self, path: Path | None) -> None:
-        self._path, self._descriptor = path, None
-        if path is not None and sys.platform != "win32":
-            with suppress(OSError):  # loading reports a file that cannot be read
-                self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        self.take()
-
-    def take(self) -> None:
-        if self._descriptor is not None:
-            import fcntl
-
-            with suppress(OSError):
-                if sys.platform == "linux":  # this kind of lock belongs to the descriptor
-                    whole_file = struct.pack("hhqqi", fcntl.F_RDLCK, os.SEEK_SET, 0, 0, 0)
-                    fcntl.fcntl(self._descriptor, fcntl.F_OFD_SETLK, whole_file)
-                else:
-                    fcntl.lockf(self._descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-
-    def check_not_replaced(self) -> None:
-        if self._path is None or self._descriptor is None:
-            return
-        if not os.path.samestat(os.fstat(self._descriptor), self._path.stat()):
-            raise GatewayError(f"{self._path} was replaced while it was being loaded", hint="Reload again.")
-
-    def release(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-            self._descriptor = None
-
-
 class _Generation:
-    def __init__(self, service: Service, lock: _ReadLock) -> None:
+    def __init__(self, service: Service, lock: ReadLock) -> None:
         self.service, self.lock = service, lock
         self.users = 0
 
@@ -77,7 +38,7 @@ class ReloadingService:
             # For log-ins and the owner's pages. A service's own accountant closes with it.
             self.accountant = Accountant.open(service.policy.ledger)
         self.statements: Counter[str] = Counter()  # by outcome
-        self._current = _Generation(service, _ReadLock(service.policy.source))
+        self._current = _Generation(service, ReadLock(service.policy.source))
         self._reloaded = False
         self._changed = threading.Condition()  # guards `_current`, each `users`, and `statements`
         self._closers: list[threading.Thread] = []
@@ -119,7 +80,7 @@ class ReloadingService:
             raise UsageError(f"{policy.path} names another ledger", hint="That takes a restart.")
         with ExitStack() as on_failure:
             on_failure.callback(self._current.lock.take)
-            lock = _ReadLock(policy.source)
+            lock = ReadLock(policy.source)
             on_failure.callback(lock.release)
             service = on_failure.enter_context(Service(policy))
             lock.check_not_replaced()
@@ -168,7 +129,9 @@ class ReloadingService:
 
     def _count(self, error: GatewayError | None) -> None:
         # Whether a statement timed out depends on the data, so it is not told apart from one that finished.
-        outcome = {3: "refused", 4: "denied"}.get(error.exit_status if error else 0, "run")
+        outcome = (
+            "refused" if isinstance(error, Refused) else "denied" if isinstance(error, Denied) else "run"
+        )
         with self._changed:
             self.statements[outcome] += 1
 
