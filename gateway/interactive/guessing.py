@@ -23,7 +23,7 @@ from gateway.estimates.intervals import Noisy
 from gateway.estimates.notices import figure, percent
 from gateway.estimates.tables import Measured, Tabulated, tabulate
 from gateway.freshness import oldest
-from gateway.interactive.parts import LEAST_STRENGTH, Part, all_rows, cannot, name_of, parts_of, table_of
+from gateway.interactive.parts import WEAKEST_NOISE, Part, all_rows, cannot, name_of, parts_of, table_of
 from gateway.mechanisms.marginals import Bins
 from gateway.mechanisms.noise import Noise
 from gateway.mechanisms.sparse import PERSON, Epoch, noise_for
@@ -181,7 +181,7 @@ class Guessing(Answering):
         strengths = [noise.strength for noise in noises]
         if epoch is not None:
             strengths += [float(epoch.test.epsilon), epoch.answer_noise(self.most_parts()).strength]
-        if min(strengths, default=1) < LEAST_STRENGTH:
+        if min(strengths, default=1) < WEAKEST_NOISE:
             raise cannot(self.asking, "work at so low a price: its noise would be too large to draw")
 
     def _test(self, epoch: Epoch) -> None:

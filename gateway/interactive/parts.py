@@ -25,7 +25,7 @@ from gateway.queries.relation import is_staged
 from gateway.release.epochs import Probe
 
 ORDINARY = "RESET gateway.mechanism answers it with noise of its own."
-LEAST_STRENGTH = 1e-5  # of noise that can be drawn on the grid below
+WEAKEST_NOISE = 1e-5  # the least strength at which noise can be drawn on the grid below
 _SUMS = ("count", "sum")  # with one row for each person, so is a count of people
 _GRID = LaplaceNoise(Pure(Fraction(1, 2**8)))  # it draws nothing, and gives one person up to 2**23 steps
 
