@@ -12,11 +12,9 @@ from scramp import ScramException, ScramMechanism
 
 from accountant import Accountant
 from accountant.book import decoding
-from accountant.records import Login
+from accountant.records import OWNER, TOKEN, Login
 from gateway.caller import utc_now
 from gateway.users import LONGEST_PASSWORD, ScramVerifier, verifier_for
-
-TOKEN, OWNER = "token", "owner"
 
 _TOKEN = re.compile(r"gw_([0-9a-f]{10})_[0-9a-f]{48}")
 

@@ -1,4 +1,4 @@
-"""A progress bar for the owner's terminal."""
+"""The progress bar for the owner's terminal. Every long step is drawn by `progress_bar`."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
-from gateway.progress import watching
+from gateway.progress import report, watching
 
 _PATIENCE_SECONDS = 0.5
 _PERIOD_SECONDS = 0.1
@@ -30,8 +31,8 @@ def progress_bar(step: str, done: Callable[[], float | None]) -> Iterator[None]:
 
 
 @contextmanager
-def statement_progress() -> Iterator[None]:
-    """A bar for each long step that a statement reports."""
+def reported_progress() -> Iterator[None]:
+    """A bar for each long step that reports to `gateway.progress`."""
     shares: dict[str, float] = {}
     with ExitStack() as bar:
 
@@ -44,6 +45,13 @@ def statement_progress() -> Iterator[None]:
 
         with watching(watch):
             yield
+
+
+@contextmanager
+def counted_progress(step: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar for one step, which calls back with how many parts are done, and of how many."""
+    with reported_progress():
+        yield partial(report, step)
 
 
 def _draw(step: str, done: Callable[[], float | None], finished: threading.Event) -> None:

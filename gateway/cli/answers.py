@@ -8,10 +8,9 @@ from decimal import Decimal
 from typing import Any
 
 from accountant import Standing
-from gateway import pgtypes
-from gateway.cli.output import budget_json, csv_text, print_csv, print_json, print_table, tell
+from gateway.cli.output import print_csv, print_json, print_table, tell
+from gateway.formats.answers import answer_json, margins_of, texts_of, value_text
 from gateway.result import Notice, Result
-from gateway.wire.values import to_text
 
 _MARGIN_DIGITS = 2
 _DOUBLE_DIGITS = 15
@@ -25,7 +24,7 @@ def show_notices(notices: Iterable[Notice]) -> None:
 
 
 def show_table(result: Result) -> None:
-    margins = _margins(result)
+    margins = margins_of(result)
     columns = [
         _aligned(
             [_cell(row[i], margin[i], column.oid) for row, margin in zip(result.rows, margins, strict=True)]
@@ -36,34 +35,11 @@ def show_table(result: Result) -> None:
 
 
 def show_csv(result: Result) -> None:
-    print_csv(*_texts(result))
-
-
-def answer_csv(result: Result) -> str:
-    return csv_text(*_texts(result))
-
-
-def _texts(result: Result) -> tuple[list[str], Iterable[list[str | None]]]:
-    oids = [column.oid for column in result.columns]
-    return [column.name for column in result.columns], (list(map(_text, row, oids)) for row in result.rows)
+    print_csv(*texts_of(result))
 
 
 def show_json(result: Result, standing: Standing) -> None:
     print_json(answer_json(result, standing))
-
-
-def answer_json(result: Result, standing: Standing) -> dict[str, object]:
-    """For `json_text`, which knows what to do with a decimal or an infinity."""
-    oids = [column.oid for column in result.columns]
-    return {
-        "columns": [column.name for column in result.columns],
-        "rows": [list(map(json_value, row, oids)) for row in result.rows],
-        "margins": _margins(result),
-        "confidence": result.confidence,
-        "replayed": result.replayed,
-        "notices": [" ".join(filter(None, (notice.message, notice.hint))) for notice in result.notices],
-        "budget": budget_json(standing),
-    }
 
 
 def with_margin(value: float | Decimal, margin: float) -> tuple[str, str]:
@@ -85,17 +61,9 @@ def with_margin(value: float | Decimal, margin: float) -> tuple[str, str]:
     return f"{value:z.{min(places, held)}f}", half_width
 
 
-def _margins(result: Result) -> Sequence[tuple[float | None, ...]]:
-    return result.margins or [(None,) * len(result.columns)] * len(result.rows)
-
-
-def _text(value: Any, oid: int) -> str | None:
-    return None if value is None else to_text(value, oid)
-
-
 def _cell(value: Any, margin: float | None, oid: int) -> tuple[str, str]:
     if margin is None or isinstance(value, bool) or not isinstance(value, int | float | Decimal):
-        return _text(value, oid) or "", ""
+        return value_text(value, oid) or "", ""
     return with_margin(value, margin)
 
 
@@ -105,11 +73,3 @@ def _aligned(cells: Sequence[tuple[str, str]]) -> list[str]:
     if not width:
         return [value for value, _ in cells]
     return [f"{value} {'±' if margin else ' '} {margin:<{width}}" if value else "" for value, margin in cells]
-
-
-def json_value(value: Any, oid: int) -> object:
-    if value is None or isinstance(value, bool | int | float | Decimal):
-        return value
-    if oid in pgtypes.ELEMENT_OF and isinstance(value, tuple | list):
-        return [json_value(item, pgtypes.ELEMENT_OF[oid]) for item in value]
-    return to_text(value, oid)

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.common import ConfigOption
+from gateway.cli.common import ConfigOption, FormatOption, opened
 from gateway.cli.output import Format, plain, print_csv, print_json, print_table, tell
-from gateway.cli.owner import FormatOption, opened, progress_bar
 from gateway.errors import GatewayError, UsageError
+from gateway.terminal import counted_progress
 
 if TYPE_CHECKING:
     from accountant import HistoryItem
@@ -239,7 +239,7 @@ def verify(
 
     if head is not None and not re.fullmatch("[0-9a-f]{64}", head := head.strip().lower()):
         raise UsageError("--head takes the 64 hexadecimal digits that `gateway audit verify` printed")
-    with opened(config) as (_, accountant), progress_bar("Verifying") as progress:
+    with opened(config) as (_, accountant), counted_progress("Verifying") as progress:
         payer = None if analyst is None else accountant.standing(analyst).account
         found = verify_ledger(accountant.book, known_head=head, progress=progress)
     facts: dict[str, object] = {
@@ -290,7 +290,7 @@ def report(
     """Write one HTML file: the guarantee in plain words, spending over time and the costliest queries."""
     from gateway.audit.report import as_figures, gather, render
 
-    with opened(config) as (_, accountant), progress_bar("Reading the ledger") as progress:
+    with opened(config) as (_, accountant), counted_progress("Reading the ledger") as progress:
         found = gather(accountant, analyst, progress)
     if format is ReportFormat.JSON:
         print_json(as_figures(found))

@@ -6,13 +6,19 @@ import os
 import shlex
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.output import plain, tell
+from gateway.cli.output import Format, plain, tell
 from gateway.errors import GatewayError
+
+if TYPE_CHECKING:
+    from accountant import Accountant
+    from gateway.policy import Policy
 
 ConfigOption = Annotated[
     Path | None,
@@ -24,8 +30,23 @@ ConfigOption = Annotated[
         show_default=False,
     ),
 ]
+FormatOption = Annotated[Format, typer.Option("--format", "-f", case_sensitive=False, help="How to print.")]
+ReasonOption = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Why; it goes in the audit log.", show_default=False)
+]
 
 _EXCERPT_CHARACTERS = 60  # on each side of the caret
+
+
+@contextmanager
+def opened(config: Path | None) -> Iterator[tuple[Policy, Accountant]]:
+    """The policy and its ledger, whether or not they agree. The private data stays closed."""
+    from gateway.ledger import owner_ledger
+    from gateway.policy import load_policy
+
+    policy = load_policy(config)
+    with owner_ledger(policy) as accountant:
+        yield policy, accountant
 
 
 def program() -> str:

@@ -6,19 +6,17 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from gateway.cli.common import ConfigOption, report
-from gateway.cli.output import Format, tell
-from gateway.cli.query import priced_settings
-from gateway.errors import GatewayError, Refused, UsageError
+from gateway.cli.analyst import PayerOption, priced_settings, session_for, standing_of
+from gateway.cli.common import ConfigOption
+from gateway.cli.output import Format
+from gateway.errors import Refused, UsageError
 
 if TYPE_CHECKING:
     from gateway.result import Result
-    from gateway.service import Service
-    from gateway.settings import Settings
 
 MAX_RULES = 50
 _RULE = re.compile(r"\s*(\w[\w.-]{0,59})\s*=(.*)", re.DOTALL)
@@ -41,7 +39,7 @@ def learn(
     rule: Annotated[
         list[str], typer.Option(metavar="NAME=SQL", help="A rule and its loss on one row. Give two or more.")
     ],
-    analyst: Annotated[str, typer.Option("--as", metavar="NAME", help="The analyst whose budget pays.")],
+    analyst: PayerOption,
     where: Annotated[str | None, typer.Option(metavar="SQL", help="Use only these rows.")] = None,
     max_loss: Annotated[
         float | None, typer.Option(metavar="B", help="Clamp each row's loss from 0 to B, for less noise.")
@@ -61,7 +59,6 @@ def learn(
     """Follow the best of several rules, from their noisy losses in each period."""
     from gateway.cli import picks
     from gateway.learning.rules import choose
-    from gateway.ledger import owner_errors
     from gateway.policy import load_policy
     from gateway.service import Service
 
@@ -70,12 +67,10 @@ def learn(
     policy = load_policy(config)
     settings = priced_settings(policy.analyst.strict, epsilon, margin)
     with Service(policy) as service:
-        with owner_errors():
-            service.accountant.standing(analyst)
-        released = _release(service, analyst, settings, sql)
-        with owner_errors():
-            standing = service.accountant.standing(analyst)
-    losses = picks.usable(released)
+        with session_for(service, analyst, settings, sql) as session:
+            (reply,) = session.run(sql)
+        standing = standing_of(service, analyst)
+    losses = picks.usable(cast("Result", reply.result))
     choice = choose(learner, [row[1:] for row in losses.rows])
     picks.show(losses, list(rules), learner, choice, format, standing)
 
@@ -141,19 +136,3 @@ def _fragment(option: str, text: str) -> str:
     if depth:
         raise UsageError(f"{option} has unbalanced parentheses")
     return f"{text}\n" if "--" in text else text  # a comment runs to the end of its line
-
-
-def _release(service: Service, analyst: str, settings: Settings, sql: str) -> Result:
-    from gateway.session import Session
-
-    if count := len(service.warnings):
-        tell("warning", f"the owner has {count} warning{'s' * (count > 1)} to read; run `gateway check`")
-    session = Session(service, analyst)
-    session.settings = settings
-    try:
-        (reply,) = session.run(sql)
-    except GatewayError as error:
-        report(error, sql)
-        raise typer.Exit(error.exit_status) from None
-    assert reply.result is not None
-    return reply.result

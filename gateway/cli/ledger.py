@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from gateway.cli.common import ConfigOption
+from gateway.cli.common import ConfigOption, opened
 from gateway.cli.output import plain
-from gateway.cli.owner import opened, progress_bar
 from gateway.errors import GatewayError
+from gateway.terminal import counted_progress
 
 app = typer.Typer(help="Look after the ledger.", no_args_is_help=True)
 
@@ -27,9 +27,9 @@ def backup(
     from accountant.verify import verify
 
     with opened(config) as (_, accountant):
-        with progress_bar("Copying") as progress:
+        with counted_progress("Copying") as progress:
             head = copy_ledger(accountant.book, destination, progress)
-        with Accountant.open(destination) as copy, progress_bar("Verifying") as progress:
+        with Accountant.open(destination) as copy, counted_progress("Verifying") as progress:
             problem = verify(copy.book, known_head=head.hash, progress=progress).problem
     if problem is not None:
         raise GatewayError(

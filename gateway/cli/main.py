@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from gateway.cli import audit, ledger, owner_accounts, policy, tokens, user
+from gateway.cli import audit, ledger, owner, policy, token, user
 from gateway.cli.check import check
 from gateway.cli.common import ConfigOption, report
 from gateway.cli.demo import demo
@@ -67,9 +67,8 @@ def _options(
 
 for _command in (demo, init, check, serve, query, plan, learn, synth, selftest):
     app.command()(_command)
-for _name, _group in {"user": user, "audit": audit, "policy": policy, "ledger": ledger}.items():
-    app.add_typer(_group.app, name=_name, callback=_use_config)
-for _name, _group in {"token": tokens, "owner": owner_accounts}.items():
+_GROUPS = {"user": user, "audit": audit, "policy": policy, "ledger": ledger, "token": token, "owner": owner}
+for _name, _group in _GROUPS.items():
     app.add_typer(_group.app, name=_name, callback=_use_config)
 
 

@@ -2,27 +2,16 @@
 
 from __future__ import annotations
 
-import csv
-import io
-import json
-import math
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import date
-from decimal import Decimal
+from collections.abc import Iterable, Sequence
+from datetime import datetime
 from enum import StrEnum
-from fractions import Fraction
-from itertools import chain
-from typing import TYPE_CHECKING, TextIO
 
-if TYPE_CHECKING:
-    from accountant import Standing
+from gateway.formats.text import NUMBER, json_text, write_csv
 
 # Control codes, line separators, lone surrogates, and the marks that reorder a line's text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_NUMBER = re.compile(r"[-+]?([0-9][0-9,]*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
-_FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|[\t\r]")
 
 
 class Format(StrEnum):
@@ -65,59 +54,23 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
 
 def _looks_numeric(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell.partition("±")[0].strip().removesuffix("%")) is not None
+    return NUMBER.fullmatch(cell.partition("±")[0].strip().removesuffix("%")) is not None
 
 
 def print_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    _write_csv(sys.stdout, headers, rows, plain if sys.stdout.isatty() else str)
-
-
-def csv_text(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    _write_csv(text := io.StringIO(newline=""), headers, rows, str)
-    return text.getvalue()
-
-
-def _write_csv(
-    target: TextIO, headers: Sequence[str], rows: Iterable[Sequence[object]], clean: Callable[[str], str]
-) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    writer = csv.writer(target, lineterminator="\n")
-    quoting_writer = csv.writer(target, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    for row in chain([headers], rows):
-        cells = ["" if cell is None else clean(_inert(str(cell))) for cell in row]
-        # A carriage return also ends a row, but `csv` quotes only for its own line terminator.
-        (quoting_writer if any("\r" in cell for cell in cells) else writer).writerow(cells)
-
-
-def _inert(cell: str) -> str:
-    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+    write_csv(sys.stdout, headers, rows, plain if sys.stdout.isatty() else str)
 
 
 def print_json(value: object) -> None:
     print(json_text(value))
 
 
-def json_text(value: object) -> str:
-    return json.dumps(_jsonable(value), allow_nan=False)
+def print_records(headers: Sequence[str], rows: Iterable[Sequence[object]], format: Format) -> None:
+    if format is Format.JSON:
+        print_json([dict(zip(headers, row, strict=True)) for row in rows])
+    else:
+        (print_csv if format is Format.CSV else print_table)(headers, rows)
 
 
-def _jsonable(value: object) -> object:
-    """JSON has no NaN or infinity. They become PostgreSQL's texts, since null would mean "no margin"."""
-    if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():
-        return int(value)
-    if isinstance(value, float | Decimal | Fraction):
-        return float(value) if math.isfinite(value) else json.dumps(float(value))
-    if isinstance(value, Mapping):
-        return {key: _jsonable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_jsonable(item) for item in value]
-    return value.isoformat() if isinstance(value, date) else value
-
-
-def budget_json(standing: Standing) -> dict[str, float | int]:
-    return {
-        "epsilon_total": float(standing.budget.epsilon),
-        "epsilon_spent": standing.epsilon_spent,
-        "share_spent": float(standing.share_spent),
-        "queries_left": standing.queries_left,
-    }
+def moment(time: datetime | None) -> str | None:
+    return None if time is None else f"{time:%Y-%m-%dT%H:%M:%SZ}"

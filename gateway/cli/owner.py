@@ -1,47 +1,80 @@
-"""What the commands that work on the ledger share."""
+"""`gateway owner`: accounts that read everyone's spending and the log in the web console."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from gateway.cli.output import Format
+from gateway.cli.common import ConfigOption, FormatOption, ReasonOption, opened
+from gateway.cli.output import Format, moment, print_records
+from gateway.cli.passwords import PasswordStdin, get_password
+from gateway.errors import UsageError
 
-if TYPE_CHECKING:
-    from accountant import Accountant
-    from gateway.policy import Policy
+app = typer.Typer(help="Manage the accounts that see the audit in the web console.", no_args_is_help=True)
 
-ReasonOption = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="Why; it goes in the audit log.", show_default=False)
-]
-FormatOption = Annotated[Format, typer.Option("--format", "-f", case_sensitive=False, help="How to print.")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The name that the owner signs in with.")]
 
 
-@contextmanager
-def opened(config: Path | None) -> Iterator[tuple[Policy, Accountant]]:
-    """The policy and its ledger, whether or not they agree. The private data stays closed."""
-    from gateway.ledger import owner_ledger
-    from gateway.policy import load_policy
+@app.command()
+def add(
+    name: Name,
+    password_stdin: PasswordStdin = False,
+    reason: ReasonOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Add an owner's account. It reads the spending and the log, and can neither query nor change anything.
 
-    policy = load_policy(config)
-    with owner_ledger(policy) as accountant:
-        yield policy, accountant
+    At a terminal it asks for a password. Elsewhere, without --password-stdin, it makes one and prints it.
+    """
+    from accountant.admin import check_name
+    from accountant.records import OWNER
+
+    with opened(config) as (_, accountant):
+        check_name(name)
+        password = get_password(password_stdin)
+        accountant.admin.put_login(OWNER, name, password.credential, reason=reason)
+    password.announce(f"Added the owner {name}. Sign in to the console of `gateway serve --http-port 8080`.")
 
 
-@contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
-    """A bar on standard error, if that is a terminal."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
+@app.command("list")
+def list_owners(format: FormatOption = Format.TABLE, config: ConfigOption = None) -> None:
+    """List the owners' accounts."""
+    from accountant.records import OWNER
 
-    with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+    with opened(config) as (_, accountant):
+        owners = accountant.logins(OWNER)
+    print_records(["name", "created"], [[one.id, moment(one.created)] for one in owners], format)
+
+
+@app.command()
+def passwd(
+    name: Name,
+    password_stdin: PasswordStdin = False,
+    reason: ReasonOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Set a new password, which signs the owner out everywhere."""
+    from accountant.records import OWNER
+
+    with opened(config) as (_, accountant):
+        if accountant.login(OWNER, name) is None:
+            raise _unknown(name)
+        password = get_password(password_stdin)
+        accountant.admin.put_login(OWNER, name, password.credential, replace=True, reason=reason)
+    password.announce(f"Changed the password of {name}.")
+
+
+@app.command()
+def remove(name: Name, reason: ReasonOption = None, config: ConfigOption = None) -> None:
+    """Remove an owner's account, which signs it out everywhere."""
+    from accountant.records import OWNER
+
+    with opened(config) as (_, accountant):
+        if not accountant.admin.remove_login(OWNER, name, reason=reason):
+            raise _unknown(name)
+    print(f"Removed the owner {name}.")
+
+
+def _unknown(name: str) -> UsageError:
+    return UsageError(f"there is no owner named {name[:100]!r}", hint="`gateway owner list` shows them.")

@@ -9,8 +9,9 @@ from dataclasses import replace
 from accountant import Standing
 from gateway import pgtypes
 from gateway.cli import answers
-from gateway.cli.output import Format, budget_json, print_json
+from gateway.cli.output import Format, print_json
 from gateway.errors import GatewayError
+from gateway.formats.answers import budget_json, notices_of
 from gateway.learning.rules import Choice
 from gateway.result import Notice, Result, ResultColumn
 from gateway.wire.values import to_text
@@ -83,5 +84,5 @@ def _as_json(losses: Result, names: Sequence[str], learner: str, choice: Choice)
         "regret_bound": trace.bound,
         "next": dict(zip(names, choice.next_chances.tolist(), strict=True)),
         "replayed": losses.replayed,
-        "notices": [" ".join(filter(None, (notice.message, notice.hint))) for notice in losses.notices],
+        "notices": notices_of(losses),
     }

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from gateway.cli.common import FormatOption
 from gateway.cli.output import Format, print_csv, print_json, print_table
-from gateway.cli.owner import FormatOption
 from gateway.errors import UsageError
 
 if TYPE_CHECKING:

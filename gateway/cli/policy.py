@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import typer
 
-from gateway.cli.common import ConfigOption
+from gateway.cli.common import ConfigOption, ReasonOption, opened
 from gateway.cli.output import plain, tell
-from gateway.cli.owner import ReasonOption, opened
 
 app = typer.Typer(help="Record a changed policy in the ledger.", no_args_is_help=True)
 

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.common import ConfigOption, report
-from gateway.cli.output import Format, tell
-from gateway.errors import GatewayError, UsageError
+from gateway.cli.analyst import PayerOption, priced_settings, session_for, standing_of
+from gateway.cli.common import ConfigOption
+from gateway.cli.output import Format
+from gateway.errors import UsageError
 
 if TYPE_CHECKING:
     from gateway.service import Service
-    from gateway.settings import Settings
+    from gateway.session import Session
 
 MAX_INPUT_BYTES = 16 * 2**20
 
@@ -22,7 +23,7 @@ def query(
     sql: Annotated[
         str, typer.Argument(metavar="SQL", help="The query, or - to read it from standard input.")
     ],
-    analyst: Annotated[str, typer.Option("--as", metavar="NAME", help="The analyst whose budget pays.")],
+    analyst: PayerOption,
     format: Annotated[Format, typer.Option("--format", "-f", help="How to print the answer.")] = Format.TABLE,
     epsilon: Annotated[
         str | None, typer.Option(metavar="E", help="The price: this query's own epsilon.")
@@ -37,7 +38,6 @@ def query(
     config: ConfigOption = None,
 ) -> None:
     """Run a query on an analyst's budget. It works while a server runs."""
-    from gateway.ledger import owner_errors
     from gateway.policy import load_policy
     from gateway.service import Service
 
@@ -46,32 +46,8 @@ def query(
     if population:
         settings = settings.with_value("population", "on")
     script = _script(sql)
-    with Service(policy) as service:
-        with owner_errors():
-            service.accountant.standing(analyst)
-        if count := len(service.warnings):
-            tell("warning", f"the owner has {count} warning{'s' * (count > 1)} to read; run `gateway check`")
-        try:
-            _run(service, analyst, settings, script, format)
-        except GatewayError as error:
-            report(error, script)
-            raise typer.Exit(error.exit_status) from None
-
-
-def priced_settings(strict: bool, epsilon: str | None, margin: str | None) -> Settings:
-    from gateway.settings import Settings
-
-    if epsilon is not None and margin is not None:
-        raise UsageError("--epsilon and --margin each set the price; give only one")
-    settings = Settings(strict=strict)
-    name, text = ("epsilon", epsilon) if margin is None else ("margin", margin)
-    if text is None:
-        return settings
-    try:
-        # To SET, an empty text means the default. Here it is more likely an unset shell variable.
-        return settings.with_value(name, text.strip() or "?")
-    except GatewayError as error:
-        raise UsageError(f'invalid value for --{name}: "{text[:60]}"', hint=error.hint) from None
+    with Service(policy) as service, session_for(service, analyst, settings, script) as session:
+        _run(service, session, script, format)
 
 
 def _script(argument: str) -> str:
@@ -89,26 +65,21 @@ def _script(argument: str) -> str:
     return script
 
 
-def _run(service: Service, analyst: str, settings: Settings, script: str, format: Format) -> None:
+def _run(service: Service, session: Session, script: str, format: Format) -> None:
     from gateway.cli import answers
-    from gateway.ledger import owner_errors
-    from gateway.session import Session
-    from gateway.terminal import statement_progress
+    from gateway.terminal import reported_progress
 
-    session = Session(service, analyst)
-    session.settings = settings
     shown = False
     replies = iter(session.run(script))
     while True:
-        with statement_progress():
+        with reported_progress():
             reply = next(replies, None)
         if reply is None:
             return
         if reply.result is None:
             answers.show_notices(reply.notices)
         elif format is Format.JSON:
-            with owner_errors():
-                answers.show_json(reply.result, service.accountant.standing(analyst))
+            answers.show_json(reply.result, standing_of(service, session.analyst))
         else:
             if shown:
                 print()

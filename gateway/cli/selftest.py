@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.output import Format, json_text, print_csv, print_table
+from gateway.cli.output import Format, print_csv, print_json, print_table
 from gateway.errors import GatewayError, UsageError
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def selftest(
     It makes its own tables and ledgers, and reads no policy. It takes a few minutes.
     """
     from gateway.selftest import AUDITS, run_audit
-    from gateway.terminal import statement_progress
+    from gateway.terminal import reported_progress
 
     chosen = list(dict.fromkeys(names or AUDITS))
     for name in chosen:
@@ -41,7 +41,7 @@ def selftest(
         raise UsageError(f"--effort must be from {_LEAST_EFFORT} to {_MOST_EFFORT}")
     if not 0.5 <= confidence < 1:
         raise UsageError("--confidence must be at least 0.5 and below 1, such as 0.999")
-    with statement_progress():
+    with reported_progress():
         findings = [run_audit(AUDITS[name], effort, (1 - confidence) / len(chosen)) for name in chosen]
     _print(findings, confidence, format)
     if leaking := [finding.audit for finding in findings if finding.leaks]:
@@ -62,7 +62,7 @@ def _print(findings: list[Finding], confidence: float, format: Format) -> None:
     ]
     if format is Format.JSON:
         listed = [asdict(finding) | {"verdict": _verdict(finding)} for finding in findings]
-        print(json_text({"confidence": confidence, "audits": listed}))
+        print_json({"confidence": confidence, "audits": listed})
     elif format is Format.CSV:
         print_csv(_HEADERS, rows)
     else:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import re
-import sys
 from dataclasses import replace
 from fractions import Fraction
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateway.cli.common import ConfigOption
-from gateway.cli.output import Format, budget_json, plain, print_csv, print_json, print_table, tell
-from gateway.cli.owner import FormatOption, ReasonOption, opened
+from gateway.cli.common import ConfigOption, FormatOption, ReasonOption, opened
+from gateway.cli.output import Format, plain, print_csv, print_json, print_table, tell
+from gateway.cli.passwords import PasswordStdin, get_password
 from gateway.errors import UsageError
 
 if TYPE_CHECKING:
@@ -21,9 +20,6 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Add analysts, and manage their passwords, budgets and tables.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The name that the analyst logs in with.")]
-PasswordStdin = Annotated[
-    bool, typer.Option("--password-stdin", help="Read the password from standard input.")
-]
 Epsilon = Annotated[str | None, typer.Option(metavar="E", help="The budget's total ε.")]
 Delta = Annotated[str | None, typer.Option(metavar="D", help="The budget's total δ.")]
 Queries = Annotated[
@@ -66,7 +62,7 @@ def add(
         totals = _number("--epsilon", epsilon), _number("--delta", delta)
         analyst_budget(policy, *totals, queries)
         granted = None if tables is None else known_tables(policy, _names(tables))
-        password, generated = _password(password_stdin)
+        password = get_password(password_stdin)
         with open_accountant(policy, create=True) as accountant:
             if accountant.created:
                 print(
@@ -76,7 +72,7 @@ def add(
                 accountant,
                 policy,
                 name,
-                password,
+                password.text,
                 epsilon=totals[0],
                 delta=totals[1],
                 queries=queries,
@@ -84,9 +80,7 @@ def add(
                 tables=granted,
                 reason=reason,
             )
-            print(f"Added {name}.")
-            if generated:
-                _show(password)
+            password.announce(f"Added {name}.")
             _report(accountant.standing(name))
 
 
@@ -131,15 +125,12 @@ def passwd(
     config: ConfigOption = None,
 ) -> None:
     """Set a new password. Connections that are open stay open; `disable` stops them."""
-    from gateway.users import make_verifier
 
     with opened(config) as (_, accountant):
         accountant.standing(name)
-        password, generated = _password(password_stdin)
-        accountant.admin.set_credential(name, make_verifier(password).encode(), reason=reason)
-    print(f"Changed the password of {name}.")
-    if generated:
-        _show(password)
+        password = get_password(password_stdin)
+        accountant.admin.set_credential(name, password.credential, reason=reason)
+    password.announce(f"Changed the password of {name}.")
 
 
 @app.command()
@@ -197,6 +188,8 @@ def grant(
 
 
 def _record(standing: Standing) -> dict[str, object]:
+    from gateway.formats.answers import budget_json
+
     return {
         "name": standing.analyst,
         "enabled": standing.enabled,
@@ -243,22 +236,3 @@ def _names(text: str) -> list[str]:
             "--tables names no table", hint="Separate the names with commas: --tables people,visits"
         )
     return names
-
-
-def _password(from_stdin: bool) -> tuple[str, bool]:
-    """A password that log-in can carry, and whether it was made here."""
-    from gateway.users import LONGEST_PASSWORD, make_verifier, new_password
-
-    if from_stdin:
-        line = sys.stdin.buffer.readline(4 * LONGEST_PASSWORD + 4)
-        password = line.decode("utf-8-sig", "surrogateescape").removesuffix("\n").removesuffix("\r")
-    elif sys.stdin is not None and sys.stdin.isatty():
-        password = typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
-    else:
-        return new_password(), True
-    make_verifier(password)
-    return password, False
-
-
-def _show(password: str) -> None:
-    print(f"Password (shown only now): {password}")

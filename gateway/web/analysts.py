@@ -10,8 +10,8 @@ from fastapi import APIRouter, Query, Request, Response
 from accountant import Standing
 from accountant.accountant import HISTORY_LENGTH
 from gateway import pgtypes
-from gateway.cli.answers import answer_csv, answer_json, json_value
-from gateway.cli.output import budget_json, json_text
+from gateway.formats.answers import answer_csv, answer_json, budget_json, json_value
+from gateway.formats.text import json_text
 from gateway.policy.schema import ColumnSchema, Schema, TableSchema
 from gateway.result import Quote, Result
 from gateway.session import Session

@@ -14,7 +14,7 @@ from starlette.staticfiles import StaticFiles
 
 from accountant import AccountantError
 from gateway.errors import GatewayError
-from gateway.web import analysts, monitoring, owners, problems, signing
+from gateway.web import analysts, console, monitoring, owners, problems
 from gateway.web.context import Context
 from gateway.web.guard import Guard
 from gateway.web.models import Error
@@ -45,7 +45,7 @@ def create_app(context: Context, names: Collection[str] | None) -> FastAPI:
     )
     metrics = monitoring.Metrics(context)
     app.state.context, app.state.metrics = context, metrics
-    for router in (analysts.router, owners.router, signing.router):
+    for router in (analysts.router, owners.router, console.router):
         app.include_router(router, responses=_FAILURE)
     app.include_router(monitoring.router)
 
@@ -53,7 +53,7 @@ def create_app(context: Context, names: Collection[str] | None) -> FastAPI:
     app.mount("/static", files)
 
     @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
-    async def console(request: Request) -> Response:
+    async def first_page(request: Request) -> Response:
         return await files.get_response("index.html", request.scope)
 
     for kind in (GatewayError, AccountantError, HTTPException, RequestValidationError):

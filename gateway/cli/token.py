@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Annotated
 
 import typer
 
-from gateway.cli.common import ConfigOption
-from gateway.cli.output import Format, print_csv, print_json, print_table, tell
-from gateway.cli.owner import FormatOption, ReasonOption, opened
+from gateway.cli.common import ConfigOption, FormatOption, ReasonOption, opened
+from gateway.cli.output import Format, moment, print_records, tell
 from gateway.errors import UsageError
 
 app = typer.Typer(help="Make and revoke tokens for the HTTP API.", no_args_is_help=True)
@@ -46,7 +45,8 @@ def add(
 @app.command("list")
 def list_tokens(format: FormatOption = Format.TABLE, config: ConfigOption = None) -> None:
     """List the tokens that have not been revoked, without their secrets."""
-    from gateway.logins import TOKEN, has_expired
+    from accountant.records import TOKEN
+    from gateway.logins import has_expired
 
     with opened(config) as (_, accountant):
         tokens = accountant.logins(TOKEN)
@@ -58,7 +58,7 @@ def list_tokens(format: FormatOption = Format.TABLE, config: ConfigOption = None
         ]
         for one in tokens
     ]
-    show(headers, rows, format)
+    print_records(headers, rows, format)
 
 
 @app.command()
@@ -68,21 +68,11 @@ def revoke(
     config: ConfigOption = None,
 ) -> None:
     """Revoke a token. Running servers turn down its next request."""
-    from gateway.logins import TOKEN, token_id
+    from accountant.records import TOKEN
+    from gateway.logins import token_id
 
     id = token_id(id.strip()) or id.strip()
     with opened(config) as (_, accountant):
         if not accountant.admin.remove_login(TOKEN, id, reason=reason):
             raise UsageError("there is no such token", hint="`gateway token list` shows their ids.")
     print(f"Revoked {id}.")
-
-
-def moment(time: datetime | None) -> str | None:
-    return None if time is None else f"{time:%Y-%m-%dT%H:%M:%SZ}"
-
-
-def show(headers: list[str], rows: list[list[str | None]], format: Format) -> None:
-    if format is Format.JSON:
-        print_json([dict(zip(headers, row, strict=True)) for row in rows])
-    else:
-        (print_csv if format is Format.CSV else print_table)(headers, rows)

@@ -1,0 +1,1 @@
+"""CSV and JSON, the same from the command line and over HTTP."""

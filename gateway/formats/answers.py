@@ -1,0 +1,66 @@
+"""A result and a budget, as the rows of a CSV file or the values of a JSON document."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+from accountant import Standing
+from gateway import pgtypes
+from gateway.formats.text import csv_text
+from gateway.result import Result
+from gateway.wire.values import to_text
+
+
+def answer_csv(result: Result) -> str:
+    return csv_text(*texts_of(result))
+
+
+def texts_of(result: Result) -> tuple[list[str], Iterable[list[str | None]]]:
+    oids = [column.oid for column in result.columns]
+    rows = (list(map(value_text, row, oids)) for row in result.rows)
+    return [column.name for column in result.columns], rows
+
+
+def answer_json(result: Result, standing: Standing) -> dict[str, object]:
+    """For `json_text`, which knows what to do with a decimal or an infinity."""
+    oids = [column.oid for column in result.columns]
+    return {
+        "columns": [column.name for column in result.columns],
+        "rows": [list(map(json_value, row, oids)) for row in result.rows],
+        "margins": margins_of(result),
+        "confidence": result.confidence,
+        "replayed": result.replayed,
+        "notices": notices_of(result),
+        "budget": budget_json(standing),
+    }
+
+
+def budget_json(standing: Standing) -> dict[str, float | int]:
+    return {
+        "epsilon_total": float(standing.budget.epsilon),
+        "epsilon_spent": standing.epsilon_spent,
+        "share_spent": float(standing.share_spent),
+        "queries_left": standing.queries_left,
+    }
+
+
+def notices_of(result: Result) -> list[str]:
+    return [" ".join(filter(None, (notice.message, notice.hint))) for notice in result.notices]
+
+
+def margins_of(result: Result) -> Sequence[tuple[float | None, ...]]:
+    return result.margins or [(None,) * len(result.columns)] * len(result.rows)
+
+
+def value_text(value: Any, oid: int) -> str | None:
+    return None if value is None else to_text(value, oid)
+
+
+def json_value(value: Any, oid: int) -> object:
+    if value is None or isinstance(value, bool | int | float | Decimal):
+        return value
+    if oid in pgtypes.ELEMENT_OF and isinstance(value, tuple | list):
+        return [json_value(item, pgtypes.ELEMENT_OF[oid]) for item in value]
+    return to_text(value, oid)
