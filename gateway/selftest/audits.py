@@ -26,9 +26,11 @@ class Audit:
     unit: Unit = "μ"
     balanced: bool = False  # whether the crowd must be sized so that half of the scores are 1
     tipping: Play | None = None  # what to size it by, if not by `play`
+    pilot_trials: int = 10  # at most, for each size of crowd that is tried
     shares: int = 1  # trials that divide a statement's charge, since the person is in all of them
     unseen: Callable[[Sequence[Any]], Sequence[Any]] = lambda _: ()  # of the costs, least first
-    opening: str | None = None  # a statement that comes before all trials
+    allotted: float = 1.0  # the part of the remaining charge that the mechanism's proof spends on this leak
+    opening: str | None = None  # a statement that comes before an analyst's trials
 
 
 def _by_trial(sql: str, trials: int, score: Callable[..., float]) -> Play:
@@ -61,25 +63,52 @@ def _limits_found(laboratory: Laboratory, table: str, crowd: int) -> list[float]
     return [total is not None for total in sums]
 
 
+# The sparse vector reaches its whole ε only on outcomes too rare to count. So each of its two noises is held
+# to the part that pays for it (Lyu, Su and Li 2017, Theorem 1), stated here and not read from the mechanism.
+THRESHOLD_PART = 2 / 5
+_STEPS = 8  # members of the crowd who together move a gap as far as one person can
+
+
 def _is_above(laboratory: Laboratory, table: str, crowd: int, own: int) -> bool:
     """The training table guesses 0, so any other answer was measured. The person adds `own` to the gap."""
-    sql = f"{_HOLDOUT} SELECT sum(CASE WHEN place = 0 THEN {own} ELSE 1 END) FROM {{rows}} AND part = 0"
+    value = f"CASE WHEN place = 0 THEN {own} WHEN place < 0 THEN {-own} ELSE {1 / _STEPS} END"  # within ±1
+    sql = f"{_HOLDOUT} SELECT sum({value}) FROM {{rows}} AND part = 0"
     return bool(laboratory.ask(sql, table, crowd)[0][0])
 
 
-def _epoch(*owns: int) -> Play:
-    """One trial: whether the last of these tests is the first that is above."""
+def _epoch(*owns: int, first_above: int | None, raised: int = 0) -> Play:
+    """One trial: whether `first_above` numbers the first of these tests that is above, counting from 1."""
 
     def play(laboratory: Laboratory, table: str, crowd: int) -> list[float]:
         for number, own in enumerate(owns, 1):
-            if _is_above(laboratory, table, crowd, own):
-                return [number == len(owns)]
+            if _is_above(laboratory, table, crowd + raised, own):
+                return [number == first_above]
         for _ in range(3):  # the next trial needs an epoch of its own, and this gap is vast
             if _is_above(laboratory, table, NOWHERE - 1, 1):
                 break
-        return [0]
+        return [first_above is None]
 
     return play
+
+
+def _verdicts(name: str, play: Play, rounds: int, epsilon: float, allotted: float) -> Audit:
+    """The crowd brings each gap to the threshold. `epsilon` is the price of an epoch's tests."""
+    return Audit(
+        name,
+        Tables([Row(0)] * 8, _crowd(1023), [Row(NOWHERE)] * 8, max_rows=1),
+        play,
+        rounds,
+        rule="basic",
+        price=epsilon * 4 / 3,
+        unit="ε",
+        balanced=True,
+        tipping=_epoch(1, first_above=1),
+        pilot_trials=200,
+        unseen=lambda costs: costs[:1],
+        allotted=allotted,
+        # The threshold follows a noisy count of the rows, which must be the same for both tables.
+        opening="/*+ mechanism(thresholdout) epsilon(100) */ SELECT count(*) FROM {rows} AND part = 0",
+    )
 
 
 AUDITS = {
@@ -151,19 +180,15 @@ AUDITS = {
             ),
             rounds=10,
         ),
-        Audit(
-            "sparse-verdicts",
-            Tables([Row(0)] * 8, _crowd(127), [Row(NOWHERE)] * 8, max_rows=1),
-            _epoch(-1, 1),
-            rounds=500,
-            rule="basic",
-            price=8 / 3,
-            unit="ε",
-            balanced=True,
-            tipping=_epoch(1),
-            unseen=lambda costs: costs[:1],
-            # The threshold follows a noisy count of the rows, which must be the same for both tables.
-            opening="/*+ mechanism(thresholdout) epsilon(100) */ SELECT count(*) FROM {rows} AND part = 0",
+        # Each test's own noise hides one step of its gap, so these two use up what pays for that noise.
+        _verdicts("sparse-verdicts", _epoch(-1, 1, first_above=2), 250, 3, allotted=1 - THRESHOLD_PART),
+        # Narrowing every gap by one person is the same as raising the threshold, which its noise must hide.
+        _verdicts(
+            "sparse-threshold",
+            _epoch(-1, -1, -1, -1, first_above=None, raised=_STEPS * 5 // 8),
+            1200,
+            4,
+            allotted=THRESHOLD_PART,
         ),
         Audit(
             "sparse-answers",

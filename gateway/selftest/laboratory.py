@@ -13,6 +13,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from accountant import Budget
 from accountant.log import HistoryItem, read_log
 from accountant.rules import RULES
 from gateway import progress
@@ -25,7 +26,6 @@ from gateway.users import analyst_budget
 PRESENT, ABSENT = "present", "absent"
 NOWHERE = 10**6  # a place that no crowd reaches
 
-_ANALYST = "auditor"
 _DELTA = 0.5  # so large that a key's share of it can be seen in a few thousand trials
 _LEAST_BUDGET = 2  # in any rule's currency; at that δ, a smaller one would have no ε
 
@@ -53,20 +53,27 @@ class Tables:
 
 
 class Laboratory:
-    def __init__(self, service: Service) -> None:
-        self._service, self._runs = service, count(1)
+    def __init__(self, service: Service, budget: Budget) -> None:
+        self._service, self._budget, self._runs = service, budget, count(1)
+        self._analyst = ""
+
+    def new_analyst(self) -> None:
+        """The one who asks from now on, with no stored answer and no state."""
+        self._analyst = f"auditor{next(self._runs)}"
+        self._service.accountant.admin.add_analyst(self._analyst, self._budget)
 
     def ask(self, sql: str, table: str, crowd: int = NOWHERE - 1) -> Sequence[tuple[Any, ...]]:
         """`{rows}` stands for the table's rows up to that place. A condition that is new each time, and true
         of every row, keeps stored answers from serving."""
         rows = f"{table} WHERE place <= {crowd} AND zero < {next(self._runs)}"
-        caller = Caller(_ANALYST)
+        caller = Caller(self._analyst)
         query = self._service.prepare(sql.format(rows=rows), caller)
         with progress.watching(lambda *_: None):  # a fit's own steps would displace the audit's
             return self._service.execute(query, (), caller).rows
 
     def charges(self) -> list[HistoryItem]:
-        return [item for item in read_log(self._service.accountant.book, analyst=_ANALYST) if item.costs]
+        """Those of the present analyst."""
+        return [item for item in read_log(self._service.accountant.book, analyst=self._analyst) if item.costs]
 
 
 @contextmanager
@@ -81,11 +88,10 @@ def laboratory(tables: Tables, rule: str, price: float, statements: int) -> Iter
         _write(folder / "training.csv", _TRAINING, 1)
         (folder / "gateway.toml").write_text(_policy(tables, rule, epsilon), encoding="utf-8")
         policy = load_policy(folder)
-        with open_accountant(policy, create=True) as accountant:
-            budget = analyst_budget(policy, policy.budget.epsilon, Fraction(_DELTA), statements)
-            accountant.admin.add_analyst(_ANALYST, budget)
+        open_accountant(policy, create=True).close()
         with Service(policy) as service:
-            yield Laboratory(service)
+            budget = analyst_budget(policy, policy.budget.epsilon, Fraction(_DELTA), statements)
+            yield Laboratory(service, budget)
 
 
 def _write(path: Path, rows: Sequence[Row], trials: int) -> None:

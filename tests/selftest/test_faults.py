@@ -6,14 +6,14 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from accountant import Accountant, Gaussian
+from accountant import Accountant, Gaussian, Pure
 from adapters import build
 from gateway.cli.selftest import selftest
 from gateway.core import bounding, sampler
 from gateway.errors import GatewayError, UsageError
 from gateway.mechanisms import keys
 from gateway.mechanisms.noise import GaussianNoise
-from gateway.mechanisms.sparse import Epoch
+from gateway.mechanisms.sparse import PERSON, Epoch
 from gateway.selftest import AUDITS, run_audit
 
 
@@ -53,6 +53,10 @@ def noiseless_verdicts(patch):
     patch.setattr(Epoch, "is_above", lambda _, gap, threshold, offset: gap >= threshold + offset)
 
 
+def noiseless_threshold(patch):
+    patch.setattr(Epoch, "draw_offset", lambda _: 0)
+
+
 def audited(name, rounds, risk):
     return run_audit(AUDITS[name], (rounds - 0.5) / AUDITS[name].rounds, risk)
 
@@ -82,13 +86,22 @@ def test_the_gateway_keeps_within_its_charge(name):
         pytest.param(halved_noise, "fits", 60, marks=pytest.mark.integration),
         pytest.param(halved_noise, "found-bounds", 60, marks=pytest.mark.integration),
         pytest.param(limits_not_charged, "found-bounds", 50, marks=pytest.mark.integration),
-        pytest.param(noiseless_verdicts, "sparse-verdicts", 600, marks=pytest.mark.integration),
+        # An epoch gives one trial, so these take minutes. By the noise's law, each misses once in a million.
+        pytest.param(noiseless_verdicts, "sparse-verdicts", 200, marks=pytest.mark.integration),
+        pytest.param(halved_noise, "sparse-threshold", 1500, marks=pytest.mark.integration),
+        pytest.param(noiseless_threshold, "sparse-threshold", 1500, marks=pytest.mark.integration),
     ],
 )
 def test_a_planted_fault_is_caught(plant, name, rounds, monkeypatch):
     plant(monkeypatch)
     finding = audited(name, rounds, 0.01)
     assert finding.leaks, finding
+
+
+def test_the_sparse_audits_divide_an_epoch_as_the_mechanism_does():
+    on_threshold, on_gap = Epoch(Pure(1), Pure(1)).scales
+    assert AUDITS["sparse-threshold"].allotted == pytest.approx(PERSON / on_threshold)
+    assert AUDITS["sparse-verdicts"].allotted == pytest.approx(2 * PERSON / on_gap)
 
 
 def command(*arguments):
