@@ -1,6 +1,16 @@
+import compileall
+import gc
+import os
 import signal
+from functools import cache
+from pathlib import Path
 
+import pytest
+import typer.main
+import typer.testing
 from hypothesis import HealthCheck, settings
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before numpy loads: the workers already fill the cores
 
 pytest_plugins = ["tests.support.postgres"]
 
@@ -11,3 +21,24 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# Typer would build the tree of commands anew for each of the hundreds that tests run.
+typer.main.get_command = typer.testing._get_command = cache(typer.main.get_command)
+
+
+def pytest_configure(config):
+    """Compile as installing would. Under PYTHONDONTWRITEBYTECODE, every command would do it again."""
+    if not hasattr(config, "workerinput"):
+        for package in ("gateway", "accountant", "adapters"):
+            compileall.compile_dir(Path(__file__).parents[1] / package, quiet=2)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What collection imports lives to the end, so the garbage collector need never look at it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()

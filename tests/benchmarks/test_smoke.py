@@ -17,6 +17,7 @@ def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
 
 
+@pytest.mark.integration
 def test_parts_print_their_tables(cache, capsys):
     options = ["--quick", "--no-peers", "--case", "customer", "--case", "median", "--cache", str(cache)]
     assert main(["speed", "spread", "noise", *options]) == 0

@@ -57,6 +57,10 @@ def noiseless_threshold(patch):
     patch.setattr(Epoch, "draw_offset", lambda _: 0)
 
 
+def slow(*case):
+    return pytest.param(*case, marks=pytest.mark.integration)
+
+
 def audited(name, rounds, risk):
     return run_audit(AUDITS[name], (rounds - 0.5) / AUDITS[name].rounds, risk)
 
@@ -73,23 +77,23 @@ def test_the_gateway_keeps_within_its_charge(name):
     ("plant", "name", "rounds"),
     [
         (halved_noise, "gaussian", 1),
-        (halved_noise, "laplace", 2),
-        (halved_noise, "shared-keys", 1),
-        (halved_noise, "quantiles", 2),
-        (halved_noise, "exponential", 1),
-        (halved_noise, "sparse-answers", 1),
-        (missing_clip, "gaussian", 1),
         (low_threshold, "lone-keys", 1),
         (one_draw_charged, "quantiles", 1),
-        (one_draw_charged, "fits", 6),
+        slow(missing_clip, "gaussian", 1),
+        slow(halved_noise, "laplace", 2),
+        slow(halved_noise, "shared-keys", 1),
+        slow(halved_noise, "quantiles", 2),
+        slow(halved_noise, "exponential", 1),
+        slow(halved_noise, "sparse-answers", 1),
+        slow(one_draw_charged, "fits", 6),
         # These get few trials from a statement, so they take a minute.
-        pytest.param(halved_noise, "fits", 60, marks=pytest.mark.integration),
-        pytest.param(halved_noise, "found-bounds", 60, marks=pytest.mark.integration),
-        pytest.param(limits_not_charged, "found-bounds", 50, marks=pytest.mark.integration),
+        slow(halved_noise, "fits", 60),
+        slow(halved_noise, "found-bounds", 60),
+        slow(limits_not_charged, "found-bounds", 50),
         # An epoch gives one trial, so these take minutes. By the noise's law, each misses once in a million.
-        pytest.param(noiseless_verdicts, "sparse-verdicts", 200, marks=pytest.mark.integration),
-        pytest.param(halved_noise, "sparse-threshold", 1500, marks=pytest.mark.integration),
-        pytest.param(noiseless_threshold, "sparse-threshold", 1500, marks=pytest.mark.integration),
+        slow(noiseless_verdicts, "sparse-verdicts", 200),
+        slow(halved_noise, "sparse-threshold", 1500),
+        slow(noiseless_threshold, "sparse-threshold", 1500),
     ],
 )
 def test_a_planted_fault_is_caught(plant, name, rounds, monkeypatch):
