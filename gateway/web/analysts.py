@@ -123,7 +123,7 @@ def _quote(quote: Quote, standing: Standing) -> dict[str, object]:
     return {
         "share": quote.share,
         "epsilon": quote.epsilon,
-        "affordable": quote.share <= max(1 - standing.share_spent, 0),
+        "affordable": not quote.share or quote.share <= 1 - standing.share_spent,
         "stored": quote.stored,
         "margins": [{"of": label, "margin": margin} for label, margin in quote.margins],
         "confidence": quote.confidence,
