@@ -27,7 +27,7 @@ print(json.dumps(connection.execute("FROM tpch_queries()").fetchall()))
 
 
 def queries():
-    if not TEXTS.is_dir():
+    if not (TEXTS / "duckdb_extension_tpch").is_dir():
         missing("DuckDB's TPC-H extension")
     environment = os.environ | {"PYTHONPATH": str(TEXTS)}
     listed = subprocess.check_output([sys.executable, "-c", _DUMP], env=environment)
