@@ -32,6 +32,7 @@ from gateway.catalog.terms import (
     type_name,
 )
 from gateway.errors import GatewayError, InvalidSql, Refused
+from gateway.sql.bind.context import MAX_PARAMETERS
 from gateway.sql.parse import check_args, identifier_name, output_name, position_of
 
 SESSION_WORDS = (exp.CurrentUser, exp.SessionUser, exp.CurrentSchema, exp.CurrentCatalog)
@@ -43,7 +44,6 @@ _FORMS: dict[type[exp.Expr], str] = {
     exp.Operator: "this operator",
 }
 _NAME_LENGTH = 63
-_MAX_PARAMETERS = 65535
 _DOMAINS = {
     "information_schema.sql_identifier": pg.NAME,
     "information_schema.character_data": pg.VARCHAR,
@@ -196,7 +196,7 @@ class Expressions(ABC):
 
     def _parameter(self, number: int) -> Term:
         context = self.context
-        if not 1 <= number <= (_MAX_PARAMETERS if context.values is None else len(context.values)):
+        if not 1 <= number <= (MAX_PARAMETERS if context.values is None else len(context.values)):
             raise InvalidSql(f"there is no parameter ${number}", sqlstate="42P02")
         value = None if context.values is None else context.values[number - 1]
         declared = context.declared[number - 1] if number <= len(context.declared) else 0

@@ -11,8 +11,9 @@ from gateway.caller import Caller
 from gateway.errors import GatewayError, InvalidSql, Refused
 from gateway.result import Result
 from gateway.session.statements import Prepared
+from gateway.sql.lexer import tokens
 from gateway.sql.parse import parse
-from gateway.sql.split import Piece, tokens
+from gateway.sql.split import Piece
 from gateway.sql.utility import parse_command
 from gateway.sql.utility.commands import Copy, Declare, Execute, Prepare, Query
 

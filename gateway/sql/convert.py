@@ -67,6 +67,9 @@ def _number(value: int | float | Decimal, source: Type, target: Type) -> Value:
 def exactly_as(literal: Literal, target: Type) -> Literal | None:
     """The same value in a narrower type, if comparing there gives the same answers."""
     source, value = literal.type, literal.value
+    if source.kind is target.kind is Kind.INTEGER and isinstance(value, int):  # as in a long IN list
+        limit = integer_limit(target)
+        return Literal(target, value) if -limit <= value < limit else None
     if not ((source.is_number and target.is_number) or (source.is_time and target.is_time)):
         return None
     if source.is_float and isinstance(value, float) and not target.is_float:

@@ -65,12 +65,6 @@ class _Folder:
 
     def resume(self, evaluate: Evaluate) -> None:
         calls, self.waiting, self._this_pass = self.waiting, [], {}
-        self._evaluated += len(calls)
-        if self._evaluated > MAX_EVALUATED:
-            raise TooComplex(
-                f"the statement has more than {MAX_EVALUATED:,} operations on constants",
-                hint="Write their results as literals.",
-            )
         for call, value in zip(calls, evaluate(calls), strict=True):
             try:
                 self._settled[id(call)] = call, verified(call, value)
@@ -128,6 +122,12 @@ class _Folder:
                 return result
         except Refused as error:
             return self._failed(call, error)
+        self._evaluated += 1
+        if self._evaluated > MAX_EVALUATED:
+            raise TooComplex(
+                f"the statement has more than {MAX_EVALUATED:,} operations on constants",
+                hint="Write their results as literals.",
+            )
         self.waiting.append(call)
         self._unsettled += 1
         return call

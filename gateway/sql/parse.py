@@ -23,7 +23,9 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
 from gateway.errors import InvalidSql, Refused, TooComplex
+from gateway.sql import lexer
 from gateway.sql.syntax.base import identifier_name
+from gateway.sql.syntax.nodes import PARTS
 from gateway.sql.syntax.queries import QueryParser
 from gateway.sql.syntax.tokens import MAX_JOINS, spelling, syntax_error, tokenize
 
@@ -31,7 +33,6 @@ __all__ = ["Statement", "check_args", "identifier_name", "output_name", "parse",
 
 MAX_DEPTH = 120  # of the tree: each operator, call and clause inside another is one level
 
-_COMMENT = re.compile(r"--[^\n\r]*|/\*(\+)?(.*?)\*/", re.DOTALL)
 _HINT = re.compile(r"\s*([A-Za-z_]+)\s*\(\s*([^()\s]+)\s*\)\s*,?")
 _FORM_NAMES = {
     exp.Array: "array", exp.Exists: "exists", exp.Extract: "extract", exp.Substring: "substring",
@@ -57,8 +58,8 @@ def parse(sql: str) -> Statement:
     >>> statement.explain, statement.hints, statement.tree.selects[0].name
     (True, {'epsilon': '0.1'}, 'count')
     """
-    tokens = tokenize(sql)
-    hints = _hints(sql, tokens) if "/*+" in sql else {}
+    comments: list[lexer.Token] = []
+    tokens, hints = tokenize(sql, comments), _hints(comments)
     while tokens and tokens[-1].token_type is TokenType.SEMICOLON:
         tokens.pop()
     for token in tokens:
@@ -75,7 +76,7 @@ def parse(sql: str) -> Statement:
         tree = QueryParser(sql, tokens[skipped:]).statement()
     except RecursionError:
         raise _too_deep() from None
-    _check_depth(tree)
+    _check_tree(tree)
     assert isinstance(tree, exp.Expression)
     return Statement(tree, hints, explain=skipped > 0)
 
@@ -102,21 +103,19 @@ def _explain_length(tokens: list[Token]) -> int:
     return length
 
 
-def _hints(sql: str, tokens: list[Token]) -> dict[str, str]:
+def _hints(comments: list[lexer.Token]) -> dict[str, str]:
     hints: dict[str, str] = {}
-    starts = [0, *(token.end + 1 for token in tokens)]
-    for start, end in zip(starts, [*(token.start for token in tokens), len(sql)], strict=True):
-        for comment in _COMMENT.finditer(sql, start, end):
-            text, offset = comment[2].rstrip() if comment[1] else "", 0
-            while offset < len(text):
-                hint = _HINT.match(text, offset)
-                if hint is None or hint[1].lower() in hints:
-                    raise InvalidSql(
-                        "malformed hint" if hint is None else f"the hint {hint[1]} is given twice",
-                        position=comment.start() + 1,
-                        hint="Write it as /*+ epsilon(0.1) */ or /*+ margin(50) */.",
-                    )
-                hints[hint[1].lower()], offset = hint[2].strip("'"), hint.end()
+    for comment in comments:
+        text, offset = comment.text[3:-2].rstrip(), 0
+        while offset < len(text):
+            hint = _HINT.match(text, offset)
+            if hint is None or hint[1].lower() in hints:
+                raise InvalidSql(
+                    "malformed hint" if hint is None else f"the hint {hint[1]} is given twice",
+                    position=comment.start + 1,
+                    hint="Write it as /*+ epsilon(0.1) */ or /*+ margin(50) */.",
+                )
+            hints[hint[1].lower()], offset = hint[2].strip("'"), hint.end()
     return hints
 
 
@@ -127,9 +126,14 @@ def _too_deep() -> TooComplex:
     )
 
 
-def _check_depth(tree: exp.Expr) -> None:
+def _check_tree(tree: exp.Expr) -> None:
     level, joins = [tree], 0
     for _ in range(MAX_DEPTH):
+        for node in level:
+            if (parts := PARTS.get(type(node))) is None:
+                raise Refused(f"{node.key.upper()} is not supported", position=position_of(node))
+            if not parts.issuperset(node.args):
+                check_args(node, *parts)
         level = [child for node in level for child in node.iter_expressions()]
         joins += sum(isinstance(node, exp.Join) for node in level)
         if joins > MAX_JOINS:

@@ -1,48 +1,15 @@
-"""Cuts a script into statements, by PostgreSQL's rules for quotes and comments."""
+"""Cuts a script into statements."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from gateway.errors import InvalidSql, TooLarge
+from gateway.sql.lexer import tokens
 
 MAX_STATEMENTS = 10_000
 MAX_SCRIPT_CHARACTERS = 2**19
 _SPACE = " \t\n\r\f\v"
-
-_LETTER = r"A-Za-z_\x80-\U0010ffff"
-_TOKEN = re.compile(
-    rf"""[ \t\n\r\f\v]*+(?:
-        (?P<comment>--[^\n\r]*)
-      | (?P<block>/\*)
-      | (?P<string>[eE]'[^'\\]*+(?:(?:\\.|'')[^'\\]*+)*'(?!') | '[^']*+(?:''[^']*+)*'(?!'))
-      | (?P<quoted>"[^"]*+(?:""[^"]*+)*"(?!"))
-      | (?P<unclosed>[eE]?'|")
-      | (?P<dollar>\$(?:[{_LETTER}][{_LETTER}0-9]*+)?\$)
-      | (?P<parameter>\$[0-9]+)
-      | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
-      | (?P<word>[{_LETTER}][{_LETTER}0-9$]*)
-      | (?P<symbol>.)
-    )""",
-    re.VERBOSE | re.DOTALL,
-)
-_COMMENT_MARK = re.compile(r"/\*|\*/")
-
-
-class Token(NamedTuple):
-    kind: str  # comment, string, quoted, parameter, number, word or symbol
-    text: str
-    start: int
-
-    @property
-    def end(self) -> int:
-        return self.start + len(self.text)
-
-    @property
-    def is_hint(self) -> bool:
-        return self.kind == "comment" and self.text.startswith("/*+")
 
 
 class Piece(NamedTuple):
@@ -50,23 +17,6 @@ class Piece(NamedTuple):
 
     text: str
     offset: int
-
-
-def tokens(text: str) -> Iterator[Token]:
-    at = 0
-    while match := _TOKEN.match(text, at):
-        kind = str(match.lastgroup)
-        start, at = match.span(kind)
-        if kind == "block":
-            kind, at = "comment", _end_of_comment(text, start)
-        elif kind == "dollar":
-            closing = text.find(text[start:at], at)
-            if closing < 0:
-                raise _unterminated("dollar-quoted string", start)
-            kind, at = "string", closing + at - start
-        elif kind == "unclosed":
-            raise _unterminated("quoted identifier" if text[start] == '"' else "quoted string", start)
-        yield Token(kind, text[start:at], start)
 
 
 def split(script: str) -> list[Piece]:
@@ -114,16 +64,3 @@ def split(script: str) -> list[Piece]:
     if len(pieces) > MAX_STATEMENTS:
         raise TooLarge(f"a script may hold at most {MAX_STATEMENTS:,} statements", hint="Send it in parts.")
     return pieces
-
-
-def _end_of_comment(text: str, start: int) -> int:
-    depth = 0
-    for mark in _COMMENT_MARK.finditer(text, start):
-        depth += 1 if mark.group() == "/*" else -1
-        if depth == 0:
-            return mark.end()
-    raise _unterminated("/* comment", start)
-
-
-def _unterminated(what: str, start: int) -> InvalidSql:
-    return InvalidSql(f"unterminated {what}", position=start + 1)

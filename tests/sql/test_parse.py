@@ -15,9 +15,11 @@ from tests.support.scalars import Table, bound
 
 WELL_FORMED = [
     "SELECT",
+    "SELECT GROUP BY () OFFSET 1",
     'SELECT 1 qualify, 2 AS select, 3 "a""b" FROM t pivot',
     "SELECT a<-1, a<>-1, 1.e3, .5, a%-2 FROM t",
     "SELECT 'a'\n'b' /* a /* nested */ comment */ -- the end",
+    "SELECT U&\"d\\0061t\", N'a', 1 +/**/- 2 --\r, 3 \u017felect FROM t",
     "SELECT $tag$a;'$tag$, E'\\''",
     "(SELECT 1) UNION ALL (SELECT 2 LIMIT 1) ORDER BY 1 DESC NULLS LAST OFFSET 1 ROWS FETCH FIRST ROW ONLY",
     "WITH a(x) AS MATERIALIZED (VALUES (1)) TABLE a",
@@ -44,6 +46,10 @@ MALFORMED = [
     'SELECT ""',
     "SELECT 1abc",
     "SELEC 1",
+    "SELECT 1 {# a comment to sqlglot #}",
+    "SELECT\u00a01",
+    "SELECT 1:/**/:int",
+    "SELECT $1a",
 ]
 
 
@@ -76,6 +82,25 @@ def test_a_syntax_error_is_where_postgres_puts_it(syntax_error_in_postgres, sql)
     assert (caught.value.sqlstate, caught.value.position) == ("42601", syntax_error_in_postgres(sql))
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(r"E'\a\v\b\q\'a''b'", r"E'\101\x4g\xc3\xa9'", r"E'\ud83d\ude00\U0001F600'", r"'\n'", "$a$$$'$a$"),
+        *(r"E'\xff'", r"E'\u12'", r"E'\u 1_2'", r"E'\ud800'", r"E'\U00110000'", r"E'\0'"),
+        *(r"U&'\00e9\\\+01F600''a'", r"U&'\d83d\de00'", r"U&'\e9'", r"U&'\0000'"),
+    ],
+)
+def test_a_string_says_what_it_says_to_postgres(postgres, text):
+    with psycopg.connect(postgres.url(), client_encoding="utf8") as connection:
+        try:
+            (expected,) = connection.execute(f"SELECT {text}").fetchone()
+        except (psycopg.DataError, psycopg.errors.SyntaxError):
+            with pytest.raises(InvalidSql):
+                parse(f"SELECT {text}")
+        else:
+            assert parse(f"SELECT {text}").tree.selects[0].this == expected
+
+
 def test_the_queries_of_chart_tools_parse():
     script = (Path(__file__).parents[1] / "data" / "chart_queries.sql").read_text()
     statements = re.split(r";[ \t]*\n", re.sub(r"(?m)^--.*\n", "", script))
@@ -96,6 +121,7 @@ def test_the_queries_of_chart_tools_parse():
         "SELECT '\ud800'",
         "SELECT /*+ epsilon(1) epsilon(2) */ 1",
         "SELECT /*+ epsilon */ 1",
+        "SELECT B'1', X'f'",
         "",
     ],
     ids=ascii,
@@ -106,6 +132,7 @@ def test_what_is_not_one_plain_query_is_refused(sql):
 
 
 def test_hints_are_read_from_comments_and_not_from_strings():
+    assert parse("SELECT /* /* */ /*+ margin(1) */ */ 1").hints == {}
     assert parse("SELECT '/*+ margin(1) */' /*+ EPSILON(0.5) */; /*+ margin(2) */").hints == {
         "epsilon": "0.5",
         "margin": "2",

@@ -10,13 +10,11 @@ from sqlglot import exp
 from adapters import build
 from adapters.tree import Relation
 from adapters.types import TEXT, UNKNOWN, Type
-from gateway.errors import TooLarge
 from gateway.policy.schema import Schema
-from gateway.sql.bind.context import Context
+from gateway.sql.bind.context import Context, check_size, check_width
 from gateway.sql.bind.names import Surroundings
 from gateway.sql.bind.query import bind_query
-
-MAX_RESULT_COLUMNS = 1664  # as in PostgreSQL
+from gateway.sql.bind.size import written_size
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,10 +26,10 @@ class Bound:
 
 def bind(tree: exp.Expr, schema: Schema, visible: Schema, parameter_types: Sequence[Type] = ()) -> Bound:
     """Bind a query that may name the `visible` tables of the schema."""
+    check_size(written_size(tree, {}))
     context = Context(schema, visible, parameter_types, bind_query)
     source = context.query(tree, Surroundings())
-    if len(source.fields) > MAX_RESULT_COLUMNS:
-        raise TooLarge(f"a result can have at most {MAX_RESULT_COLUMNS} columns")
+    check_width(len(source.fields), "a result")
     numbers = range(1, max(context.parameters, default=0) + 1)
     inferred = tuple(TEXT if (type := context.parameter_type(n)) == UNKNOWN else type for n in numbers)
     if UNKNOWN in parameter_types or len(inferred) > len(parameter_types):

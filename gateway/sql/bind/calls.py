@@ -121,27 +121,33 @@ def bind_over(node: exp.Window, named: Mapping[str, exp.Window], scope: Scope) -
     fold, type = bind_fold(call, scope, windowed=True)
     if fold.distinct or (fold.where is not None and not call.is_aggregate):
         raise Refused("this window function takes neither DISTINCT nor FILTER", position=position)
-    clauses = _clauses(node, named)
+    clauses = _clauses(node, named, scope)
     partition = tuple(scope.value(item) for item in clauses.get("partition_by", ()))
     ordered = clauses["order"].expressions if "order" in clauses else ()
     order = tuple(sort_key(item, scope.value(item.this)) for item in ordered)
     return Over(fold, partition, order, _frame(clauses["spec"]) if "spec" in clauses else None), type
 
 
-def _clauses(node: exp.Window, named: Mapping[str, exp.Window]) -> dict[str, Any]:
-    """The window's own clauses, with those of the window that it names."""
-    check_args(node, "this", "partition_by", "order", "spec", "alias", "over")
-    own = {clause: node.args[clause] for clause in ("partition_by", "order", "spec") if node.args.get(clause)}
-    if node.args.get("alias") is None:
-        return own
-    name = identifier_name(node.args["alias"])
-    if name not in named:
-        raise InvalidSql(f'window "{name}" does not exist', sqlstate="42704", position=position_of(node))
-    base = _clauses(named[name], {other: named[other] for other in named if other != name})
-    if "partition_by" in own or own.keys() & base.keys():
-        message = f'cannot override a clause of window "{name}"'
-        raise InvalidSql(message, sqlstate="42P20", position=position_of(node))
-    return base | own
+def _clauses(node: exp.Window, named: Mapping[str, exp.Window], scope: Scope) -> dict[str, Any]:
+    """The window's own clauses, with those of the windows that it builds on."""
+    clauses: dict[str, Any] = {}
+    seen: set[str] = set()
+    position, name = position_of(node), ""
+    while True:
+        scope.context.count_expression()
+        check_args(node, "this", "partition_by", "order", "spec", "alias", "over")
+        own = {key: node.args[key] for key in ("partition_by", "order", "spec") if node.args.get(key)}
+        if "partition_by" in clauses or own.keys() & clauses.keys():
+            message = f'cannot override a clause of window "{name}"'
+            raise InvalidSql(message, sqlstate="42P20", position=position)
+        clauses |= own
+        if node.args.get("alias") is None:
+            return clauses
+        name = identifier_name(node.args["alias"])
+        if name not in named or name in seen:
+            raise InvalidSql(f'window "{name}" does not exist', sqlstate="42704", position=position_of(node))
+        seen.add(name)
+        node = named[name]
 
 
 def _frame(spec: exp.WindowSpec) -> Frame:

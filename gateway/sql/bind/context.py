@@ -6,17 +6,34 @@ from collections.abc import Callable, Sequence
 
 from sqlglot import exp
 
+from adapters.tree import Column
 from adapters.types import UNKNOWN, Type
-from gateway.errors import TooComplex
+from gateway.errors import TooComplex, TooLarge
 from gateway.policy.schema import Schema
 from gateway.queries.lineage import Lineage
-from gateway.sql.bind.names import Source, Surroundings
+from gateway.sql.bind.names import Field, Source, Surroundings
+from gateway.sql.lexer import MAX_TOKENS
+from gateway.sql.parse import position_of
 
 MAX_RELATIONS = 400  # tables and selects, counting a WITH query again at each use
-MAX_EXPRESSIONS = 200_000
+MAX_EXPRESSIONS = MAX_TOKENS  # so that no short statement costs more than the longest one written out
 MAX_PARAMETERS = 65_535
+MAX_COLUMNS = 1664  # as in PostgreSQL
 
 QueryBinder = Callable[[exp.Expr, Surroundings, "Context"], Source]
+
+
+def check_size(expressions: int) -> None:
+    if expressions > MAX_EXPRESSIONS:
+        raise TooComplex(
+            f"the statement has more than {MAX_EXPRESSIONS:,} expressions once it is written out",
+            hint="A WITH query counts at each use, and so does the first operand of BETWEEN or CASE.",
+        )
+
+
+def check_width(count: int, what: str, most: int = MAX_COLUMNS) -> None:
+    if count > most:
+        raise TooLarge(f"{what} can have at most {most:,} columns")
 
 
 class Context:
@@ -28,23 +45,34 @@ class Context:
         self.parameters = dict(enumerate(parameter_types, 1))
         self._bind_query = bind_query
         self._relations = 0
-        self._expressions = 0
+        self.expressions = 0
+        self.multiple_groupings = 0  # selects with several grouping sets
+        # By identity, since a column's mentions are equal. An entry holds its own, so the id stays taken.
+        self._mentions: dict[int, tuple[Column, exp.Expr]] = {}
 
     def query(self, node: exp.Expr, surroundings: Surroundings) -> Source:
         self.count_relation()
         return self._bind_query(node, surroundings, self)
+
+    def mention(self, field: Field, node: exp.Expr) -> Column:
+        """The field's column, as `node` names it."""
+        column = Column(field.column.type, field.column.id, field.name)
+        self._mentions[id(column)] = column, node
+        return column
+
+    def position_of(self, mention: Column) -> int | None:
+        return position_of(found[1]) if (found := self._mentions.get(id(mention))) else None
 
     def count_relation(self) -> None:
         self._relations += 1
         if self._relations > MAX_RELATIONS:
             raise TooComplex(f"the statement has more than {MAX_RELATIONS} tables and selects")
 
-    def count_expression(self) -> None:
-        self._expressions += 1
-        if self._expressions > MAX_EXPRESSIONS:
-            raise TooComplex(f"the statement has more than {MAX_EXPRESSIONS} expressions")
+    def count_expression(self, count: int = 1) -> None:
+        self.expressions += count
+        check_size(self.expressions)
 
     def parameter_type(self, number: int) -> Type:
         if number > MAX_PARAMETERS:
-            raise TooComplex(f"a statement can have at most {MAX_PARAMETERS} parameters")
+            raise TooComplex(f"a statement can have at most {MAX_PARAMETERS:,} parameters")
         return self.parameters.setdefault(number, UNKNOWN)

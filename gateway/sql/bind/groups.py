@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import chain, combinations, product
+from math import prod
 
 from sqlglot import exp
 
@@ -13,6 +14,7 @@ from adapters.types import BIGINT
 from gateway.errors import TooComplex
 from gateway.queries.lineage import Lineage
 from gateway.queries.relation import Grouping
+from gateway.sql.bind.context import check_width
 from gateway.sql.bind.scope import Aggregates
 from gateway.sql.parse import check_args
 
@@ -37,18 +39,18 @@ def bind_groups(
             return [one_set(node)]
         parts = [one_set(item) for item in node.expressions]
         sizes = range(len(parts), -1, -1)
+        _check_count(len(sizes) if isinstance(node, exp.Rollup) else 2 ** len(parts))
         if isinstance(node, exp.Rollup):
             return [tuple(chain(*parts[:size])) for size in sizes]
-        _check_count(2 ** len(parts))
         return [tuple(chain(*chosen)) for size in sizes for chosen in combinations(parts, size)]
 
-    sets: Sets = [()]
+    factors: list[Sets] = []
     if clause is not None:
         check_args(clause, "expressions")
-        for item in clause.expressions:
-            more = sets_of(item)
-            _check_count(len(sets) * len(more))
-            sets = [tuple(sorted({*a, *b})) for a, b in product(sets, more)]
+        factors = [sets_of(item) for item in clause.expressions]
+    check_width(len(places), "GROUP BY")
+    _check_count(prod(map(len, factors)))
+    sets = [tuple(sorted(set(chain(*chosen)))) for chosen in product(*factors)]
     return _aggregates(list(places), sets, source, lineage)
 
 

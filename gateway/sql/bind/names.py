@@ -2,15 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import cached_property
+from typing import Generic, TypeVar
 
 from sqlglot import exp
 
 from adapters.tree import Column, Relation
 from gateway.errors import InvalidSql
 from gateway.sql.parse import check_args, identifier_name, position_of
+
+T = TypeVar("T")
+
+_LONGEST_COMPARED = 64  # characters of a name; difflib takes quadratic time
+_MOST_COMPARED = 2_000
+
+
+class Names(Generic[T]):
+    """Named things. An identifier finds those of its name, or else, unquoted, of that name in any case."""
+
+    def __init__(self, named: Iterable[tuple[str, T]]) -> None:
+        self.named = list(named)
+        self._exact: dict[str, list[T]] = {}
+        for name, thing in self.named:
+            self._exact.setdefault(name, []).append(thing)
+
+    @cached_property
+    def _folded(self) -> dict[str, list[T]]:
+        folded: dict[str, list[T]] = {}
+        for name, thing in self.named:
+            folded.setdefault(name.lower(), []).append(thing)
+        return folded
+
+    def find(self, identifier: exp.Identifier) -> list[T]:
+        name = identifier_name(identifier)
+        return self._exact.get(name) or ([] if identifier.quoted else self._folded.get(name, []))
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +64,7 @@ class Source:
             )
             raise InvalidSql(message, sqlstate="42P10")
         names = [*names, *(field.name for field in visible[len(names) :])]
-        fields = (replace(field, name=name, table=table) for field, name in zip(visible, names, strict=True))
+        fields = (Field(name, field.column, table) for field, name in zip(visible, names, strict=True))
         return Source(self.relation, tuple(fields))
 
 
@@ -48,59 +76,68 @@ class Common:
     surroundings: Surroundings
 
 
+class Level:
+    """The fields of one query's FROM clause, found by name in constant time."""
+
+    def __init__(self, fields: Iterable[Field] = ()) -> None:
+        self.fields = tuple(fields)
+
+    @cached_property
+    def bare(self) -> Names[Field]:
+        return Names((field.name, field) for field in self.fields if not field.qualified_only)
+
+    @cached_property
+    def tables(self) -> Names[Names[Field]]:
+        by_table: dict[str, list[tuple[str, Field]]] = {}
+        for each in self.fields:
+            if each.table:
+                by_table.setdefault(each.table, []).append((each.name, each))
+        return Names((table, Names(fields)) for table, fields in by_table.items())
+
+
 @dataclass(frozen=True, slots=True)
 class Surroundings:
     """What a query sees from outside: WITH queries, and the fields of enclosing queries, innermost first."""
 
-    levels: tuple[tuple[Field, ...], ...] = ()
+    levels: tuple[Level, ...] = ()
     commons: Mapping[str, Common] = field(default_factory=dict)
 
     def inside(self, fields: tuple[Field, ...]) -> Surroundings:
-        return Surroundings((fields, *self.levels), self.commons)
+        return Surroundings((Level(fields), *self.levels), self.commons)
 
     def resolve(self, node: exp.Column) -> Field:
         check_args(node, "this", "table", "db", "catalog")
         name = identifier_name(node.this)
-        for fields in self._levels_for(node):
-            found = [
-                field for field in fields if field.name in spellings(node.this, (f.name for f in fields))
-            ]
+        for tables in self._levels_for(node):
+            found = [field for names in tables for field in names.find(node.this)]
             if len(found) > 1:
                 raise _error(
                     node, f'column reference "{name}" is ambiguous', "42702", "Put its table before it."
                 )
             if found:
                 return found[0]
-        known = (field.name for fields in self._levels_for(node) for field in fields)
+        known = (name for tables in self._levels_for(node) for names in tables for name, _ in names.named)
         shown = f"{identifier_name(node.args['table'])}.{name}" if node.table else f'"{name}"'
         raise _error(node, f"column {shown} does not exist", "42703", suggestion(name, known))
 
     def expand(self, node: exp.Column | exp.Star) -> list[Field]:
         """The fields that `*` or `table.*` stands for."""
         check_args(node if isinstance(node, exp.Star) else node.this)
-        return self._levels_for(node)[0]
+        return [field for names in next(self._levels_for(node)) for _, field in names.named]
 
-    def _levels_for(self, node: exp.Column | exp.Star) -> list[list[Field]]:
+    def _levels_for(self, node: exp.Column | exp.Star) -> Iterator[list[Names[Field]]]:
         qualifier = node.args.get("table")
         if qualifier is None:
-            return [[field for field in fields if not field.qualified_only] for fields in self.levels]
-        for fields in self.levels:
-            tables = spellings(qualifier, {field.table for field in fields if field.table})
-            if tables:
-                return [[field for field in fields if field.table in tables]]
+            return ([level.bare] for level in self.levels)
+        for level in self.levels:
+            if tables := level.tables.find(qualifier):
+                return iter([tables])
         raise _error(node, f'missing FROM-clause entry for table "{identifier_name(qualifier)}"', "42P01")
 
 
-def spellings(identifier: exp.Identifier, names: Iterable[str]) -> set[str]:
-    """The names that an identifier finds: its own, or else, unquoted, those that differ only in case."""
-    wanted, candidates = identifier_name(identifier), set(names)
-    if wanted in candidates:
-        return {wanted}
-    return set() if identifier.quoted else {name for name in candidates if name.lower() == wanted}
-
-
 def suggestion(name: str, known: Iterable[str]) -> str | None:
-    close = get_close_matches(name, set(known), n=1)
+    short = [other for other in dict.fromkeys(known) if len(other) <= _LONGEST_COMPARED]
+    close = get_close_matches(name[: 2 * _LONGEST_COMPARED], short[:_MOST_COMPARED], n=1)
     return f'Perhaps you meant "{close[0]}".' if close else None
 
 

@@ -97,7 +97,10 @@ def _values(node: exp.Values, scope: Scope) -> Source:
 
 
 def _set_operation(node: exp.SetOperation, surroundings: Surroundings, context: Context) -> Source:
-    scope, position = Scope(context, Surroundings(((),)), node.key.upper()), position_of(node.expression)
+    scope, position = (
+        Scope(context, Surroundings().inside(()), node.key.upper()),
+        position_of(node.expression),
+    )
     branches = _branches(node)
     sources = [context.query(branch, surroundings) for branch in branches]
     rows = [_outputs(branch, source, scope) for branch, source in zip(branches, sources, strict=True)]

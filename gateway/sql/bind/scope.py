@@ -75,9 +75,10 @@ class Scope:
     def special(self, node: exp.Expr) -> Expr | None:
         self.context.count_expression()
         match node:
+            case exp.Literal():
+                return None
             case exp.Column() if isinstance(node.this, exp.Identifier):
-                found = self.surroundings.resolve(node)
-                return replace(found.column, name=found.name)
+                return self.context.mention(self.surroundings.resolve(node), node)
             case exp.Window():
                 return self._window(node)
             case exp.Subquery() | exp.Select():
@@ -157,7 +158,7 @@ class Scope:
             raise Refused(f"{call.name} is not supported", position=position_of(call.call))
         fold, type = bind_fold(call, Scope(self.context, self.surroundings, "an aggregate's arguments"))
         used = free_columns(fold)
-        if used and used.isdisjoint(field.column for field in self.surroundings.levels[0]):
+        if used and used.isdisjoint(field.column for field in self.surroundings.levels[0].fields):
             hint = "Compute it in the outer query."
             raise Refused(
                 "an aggregate of outer columns alone is not supported", hint=hint, position=fold.position

@@ -11,18 +11,22 @@ from sqlglot import exp
 from adapters import build
 from adapters.tree import Column, Expr, Fold, Node, Over, Project, Relation, Sort, SortKey, Window
 from adapters.types import BIGINT
-from adapters.walk import free_columns, substitute
+from adapters.walk import free_columns, substitute, walk
 from gateway.errors import InvalidSql, Refused
+from gateway.queries.normal import size_of
 from gateway.sql.bind.calls import sort_key
-from gateway.sql.bind.context import Context
+from gateway.sql.bind.context import Context, check_width
 from gateway.sql.bind.groups import bind_groups, distinct, grouped
-from gateway.sql.bind.names import Field, Source, Surroundings, spellings
+from gateway.sql.bind.names import Field, Names, Source, Surroundings
 from gateway.sql.bind.scope import Aggregates, Scope, Windows
 from gateway.sql.bind.tables import bind_from
 from gateway.sql.coerce import coerce
 from gateway.sql.parse import check_args, identifier_name, output_name, position_of
 
 N = TypeVar("N", bound=Node)
+T = TypeVar("T")
+
+MAX_EXPANDED_COLUMNS = 10_000  # so that a subselect can pass on the widest file
 
 _CLAUSES = ("with_", "expressions", "distinct", "from_", "joins", "where", "group", "having", "windows")
 
@@ -38,28 +42,34 @@ class _Output:
 
 def bind_select(node: exp.Select, surroundings: Surroundings, context: Context) -> Source:
     check_args(node, *_CLAUSES, "order", "limit", "offset")
+    expressions, groupings = context.expressions, context.multiple_groupings
     source = bind_from(node, surroundings, context)
     context.lineage.learn(source.relation)
     scope = Scope(context, surroundings.inside(source.fields), "WHERE")
     relation = source.relation
     if node.args.get("where"):
         relation = build.where(relation, scope.condition(node.args["where"].this))
-    outputs = _outputs(node, scope.surroundings)
+    outputs = _outputs(node, scope)
+    places = Names((output.name, place) for place, output in enumerate(outputs))
     aggregates = bind_groups(
-        node.args.get("group"), lambda key: _group_key(key, outputs, source, scope), relation, context.lineage
+        node.args.get("group"), lambda key: _group_key(key, outputs, places, scope), relation, context.lineage
     )
     windows = Windows({identifier_name(window.this): window for window in node.args.get("windows") or ()})
     scope = replace(scope, clause="SELECT", aggregates=aggregates, windows=windows)
 
     values = [output.bind(scope) for output in outputs]
-    named = [(output.name, value) for output, value in zip(outputs, values, strict=True)]
-    order = _order(node, lambda key: _sort_value(key, named, scope))
+    order = _order(node, lambda key: _sort_value(key, values, places, scope))
     unique = node.args.get("distinct")
     first_of = unique.args["on"].expressions if unique and unique.args.get("on") else ()
     if first_of:  # DISTINCT ON keeps the first row of each partition
-        partition = tuple(_sort_value(key, named, scope) for key in first_of)
+        partition = tuple(_sort_value(key, values, places, scope) for key in first_of)
         rank = windows.calls.setdefault(Over(Fold("row_number"), partition, order), build.new_column(BIGINT))
 
+    if (sets := len(aggregates.sets)) > 1:
+        # Each exact set holds a copy of its input, and nested sets multiply.
+        if not aggregates.noisy or context.multiple_groupings > groupings:
+            context.count_expression((context.expressions - expressions + 1) * (sets - 1))
+        context.multiple_groupings += 1
     relation, regroup = _group(node, relation, aggregates, scope)
     for over, column in windows.calls.items():
         relation = Window(relation, column, regroup(over))
@@ -67,7 +77,8 @@ def bind_select(node: exp.Select, surroundings: Surroundings, context: Context) 
         relation = build.where(relation, build.holds("eq", rank, build.integer(1)))
 
     # Each output gets a column of its own; a sort key that is not an output gets a hidden one.
-    exprs = [*values, *(key.expr for key in order if key.expr not in values)]
+    shown = set(values) if order else set()
+    exprs = [*values, *(key.expr for key in order if key.expr not in shown)]
     columns = [build.new_column(expr.type, getattr(expr, "name", "")) for expr in exprs]
     relation = Project(relation, tuple(zip(columns, map(regroup, exprs), strict=True)))
     if unique and not first_of:
@@ -75,26 +86,32 @@ def bind_select(node: exp.Select, surroundings: Surroundings, context: Context) 
             message = "for SELECT DISTINCT, ORDER BY expressions must appear in select list"
             raise InvalidSql(message, sqlstate="42P10", position=position_of(node.args["order"]))
         relation, columns = distinct(relation, columns, context.lineage, position_of(node))
-    order = tuple(replace(key, expr=columns[exprs.index(key.expr)]) for key in order)
+    column_of = dict(zip(exprs[::-1], columns[::-1], strict=True)) if order else {}
+    order = tuple(replace(key, expr=column_of[key.expr]) for key in order)
     relation = build.keep(_limited(node, relation, order, context), columns[: len(values)])
     return Source(relation, tuple(Field(o.name, c) for o, c in zip(outputs, columns, strict=False)))
 
 
 def sorted_and_limited(node: exp.Expr, source: Source, context: Context) -> Source:
     """Apply the ORDER BY and LIMIT of a query that is not a plain SELECT."""
-    scope = Scope(context, Surroundings((source.fields,)), "ORDER BY")
-    named = [(field.name, field.column) for field in source.fields]
-    order = _order(node, lambda key: _sort_value(key, named, scope))
+    scope = Scope(context, Surroundings().inside(source.fields), "ORDER BY")
+    values = [field.column for field in source.fields]
+    places = Names((field.name, place) for place, field in enumerate(source.fields))
+    order = _order(node, lambda key: _sort_value(key, values, places, scope))
     return Source(_limited(node, source.relation, order, context), source.fields)
 
 
-def _outputs(node: exp.Select, surroundings: Surroundings) -> list[_Output]:
-    outputs = []
+def _outputs(node: exp.Select, scope: Scope) -> list[_Output]:
+    check_width(len(node.expressions), "a select list")
+    outputs, surroundings = [], scope.surroundings
     for item in node.expressions:
         if isinstance(item, exp.Star) or (isinstance(item, exp.Column) and isinstance(item.this, exp.Star)):
             if not node.args.get("from_"):
                 raise InvalidSql("SELECT * with no tables specified is not valid", position=position_of(item))
-            outputs += [_Output(f.name, replace(f.column, name=f.name)) for f in surroundings.expand(item)]
+            fields = surroundings.expand(item)
+            check_width(len(outputs) + len(fields), "a select list with *", MAX_EXPANDED_COLUMNS)
+            scope.context.count_expression(len(fields))
+            outputs += [_Output(field.name, scope.context.mention(field, item)) for field in fields]
         elif isinstance(item, exp.Alias):
             outputs.append(_Output(identifier_name(item.args["alias"]), item.this))
         elif isinstance(item, exp.Column) and isinstance(item.this, exp.Identifier):
@@ -117,13 +134,12 @@ def _place(node: exp.Expr, count: int, clause: str) -> int | None:
     return int(node.name) - 1
 
 
-def _matching(node: exp.Expr, names: Sequence[str]) -> list[int]:
-    """The places of the names that a bare name finds."""
+def _matching(node: exp.Expr, names: Names[T]) -> list[T]:
+    """What a bare name finds."""
     node = node.unnest() if isinstance(node, exp.Paren) else node
     if not isinstance(node, exp.Column) or node.table or not isinstance(node.this, exp.Identifier):
         return []
-    found = spellings(node.this, names)
-    return [place for place, name in enumerate(names) if name in found]
+    return names.find(node.this)
 
 
 def _only(candidates: set[Expr], node: exp.Expr, clause: str) -> Expr:
@@ -132,22 +148,22 @@ def _only(candidates: set[Expr], node: exp.Expr, clause: str) -> Expr:
     return candidates.pop()
 
 
-def _group_key(node: exp.Expr, outputs: list[_Output], source: Source, scope: Scope) -> Expr:
+def _group_key(node: exp.Expr, outputs: list[_Output], names: Names[int], scope: Scope) -> Expr:
     """In GROUP BY a name is an input column before it is an output; in ORDER BY it is the other way round."""
     scope = replace(scope, clause="GROUP BY")
     if (place := _place(node, len(outputs), "GROUP BY")) is not None:
         return outputs[place].bind(scope)
-    places = _matching(node, [output.name for output in outputs])
-    if places and not _matching(node, [field.name for field in source.fields]):
+    places = _matching(node, names)
+    if places and not _matching(node, scope.surroundings.levels[0].bare):
         return _only({outputs[place].bind(scope) for place in places}, node, "GROUP BY")
     return scope.value(node)
 
 
-def _sort_value(node: exp.Expr, named: Sequence[tuple[str, Expr]], scope: Scope) -> Expr:
-    if (place := _place(node, len(named), "ORDER BY")) is not None:
-        return named[place][1]
-    places = _matching(node, [name for name, _ in named])
-    return _only({named[place][1] for place in places}, node, "ORDER BY") if places else scope.value(node)
+def _sort_value(node: exp.Expr, values: Sequence[Expr], names: Names[int], scope: Scope) -> Expr:
+    place = _place(node, len(values), "ORDER BY")
+    found = [values[each] for each in (_matching(node, names) if place is None else [place])]
+    scope.context.count_expression(sum(map(size_of, found)))
+    return _only(set(found), node, "ORDER BY") if found else scope.value(node)
 
 
 def _order(node: exp.Expr, bind_key: Callable[[exp.Expr], Expr]) -> tuple[SortKey, ...]:
@@ -155,6 +171,7 @@ def _order(node: exp.Expr, bind_key: Callable[[exp.Expr], Expr]) -> tuple[SortKe
     if clause is None:
         return ()
     check_args(clause, "expressions")
+    check_width(len(clause.expressions), "ORDER BY")
     return tuple(sort_key(item, bind_key(item.this)) for item in clause.expressions)
 
 
@@ -172,17 +189,18 @@ def _group(
 
     def regroup(part: N) -> N:
         part = substitute(part, replacements)
-        for column in sorted(free_columns(part) & ungrouped, key=lambda column: column.id):
+        if loose := free_columns(part) & ungrouped:
+            column = next(each for each in walk(part) if isinstance(each, Column) and each in loose)
             rule = "must appear in the GROUP BY clause or be used in an aggregate function"
             message = f'column "{column.name}" {rule}'
-            raise InvalidSql(message, sqlstate="42803")
+            raise InvalidSql(message, sqlstate="42803", position=scope.context.position_of(column))
         return part
 
     return relation if having is None else build.where(relation, regroup(having)), regroup
 
 
 def _limited(node: exp.Expr, source: Relation, order: tuple[SortKey, ...], context: Context) -> Relation:
-    scope = Scope(context, Surroundings(((),)), "LIMIT")
+    scope = Scope(context, Surroundings().inside(()), "LIMIT")
 
     def amount(clause: exp.Expr | None) -> Expr | None:
         if clause is None:

@@ -15,7 +15,7 @@ from gateway.errors import InvalidSql, Refused
 from gateway.own_tables import OWN_SCHEMA
 from gateway.sql.bind.calls import written
 from gateway.sql.bind.context import Context
-from gateway.sql.bind.names import Field, Source, Surroundings, alias_of, spellings, suggestion
+from gateway.sql.bind.names import Field, Level, Names, Source, Surroundings, alias_of, suggestion
 from gateway.sql.bind.scope import Scope
 from gateway.sql.coerce import coerce, compare, unify
 from gateway.sql.parse import check_args, identifier_name, position_of
@@ -80,7 +80,9 @@ class _From:
         self.context.count_relation()
         prefix = f"{OWN_SCHEMA}." if schema == OWN_SCHEMA else ""
         known = {table.removeprefix(prefix) for table in self.context.visible if table.startswith(prefix)}
-        found = spellings(node.this, known) if schema in (None, "public", OWN_SCHEMA) else set()
+        found = (
+            Names((it, it) for it in known).find(node.this) if schema in (None, "public", OWN_SCHEMA) else []
+        )
         if len(found) != 1:
             message = f'relation "{f"{schema}." if schema else ""}{name}" does not exist'
             hint = suggestion(name, known) or "\\dt in psql, or information_schema.tables, lists the tables."
@@ -97,7 +99,7 @@ class _From:
         if call is None or call.name != "generate_series" or len(call.call.expressions) not in (2, 3):
             message = "the only function allowed in FROM is generate_series(start, stop [, step])"
             raise InvalidSql(message, sqlstate="42883", position=position)
-        scope = Scope(self.context, Surroundings(((),)), "FROM")
+        scope = Scope(self.context, Surroundings().inside(()), "FROM")
         args = [scope.bind(arg) for arg in call.call.expressions]
         kinds = {arg.type.kind for arg in args} - {Kind.UNKNOWN}
         if kinds <= {Kind.INTEGER}:
@@ -167,18 +169,19 @@ def _crossed(left: Source, right: Source, position: int | None) -> Source:
 
 def _merged_pairs(left: Source, right: Source, node: exp.Join) -> list[tuple[Field, Field]]:
     """The columns that USING or NATURAL makes one."""
-    sides = [[field for field in side.fields if not field.qualified_only] for side in (left, right)]
+    if not (node.method or node.args.get("using")):
+        return []
+    sides = Level(left.fields).bare, Level(right.fields).bare
     if node.method == "NATURAL":
-        shared = (field.name for field in sides[0] if any(field.name == other.name for other in sides[1]))
-        identifiers = [exp.to_identifier(name, quoted=True) for name in shared]
+        others = {name for name, _ in sides[1].named}
+        identifiers = [exp.to_identifier(name, quoted=True) for name, _ in sides[0].named if name in others]
     else:
-        identifiers = node.args.get("using") or []
+        identifiers = node.args["using"]
 
-    def find(identifier: exp.Expr, fields: list[Field]) -> Field:
+    def find(identifier: exp.Expr, fields: Names[Field]) -> Field:
         if not isinstance(identifier, exp.Identifier):
             raise InvalidSql("USING takes column names", position=position_of(node))
-        names = spellings(identifier, (field.name for field in fields))
-        found = [field for field in fields if field.name in names]
+        found = fields.find(identifier)
         if len(found) != 1:
             message = f'column "{identifier.name}" in USING must occur exactly once on each side of the join'
             raise InvalidSql(message, sqlstate="42702" if found else "42703", position=position_of(node))

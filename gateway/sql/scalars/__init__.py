@@ -62,7 +62,7 @@ def bind_scalar(node: exp.Expr, scope: Scope) -> Expr:
         if type(node) not in _FORMS:
             what = _CONSTRUCTS.get(type(node)) or node.args.get("operator")
             what = what or node.meta.get("word", node.key).upper()
-            raise Refused(f"{what} is not supported here", hint="docs/functions.md lists what is.")
+            raise Refused(f"{what[:64]} is not supported here", hint="docs/functions.md lists what is.")
         return _FORMS[type(node)](node, scope)
     except Refused as error:
         error.position = error.position or position_of(node)

@@ -71,7 +71,8 @@ class BaseParser:
         return self._words[self._index + distance]
 
     def accept(self, *words: str) -> bool:
-        if tuple(self._words[self._index : self._index + len(words)]) != words:
+        at = self._index
+        if self._words[at] != words[0] or tuple(self._words[at : at + len(words)]) != words:
             return False
         self._index += len(words)
         return True

@@ -68,14 +68,10 @@ class OperandParser(OperatorParser):
         kind, word = self.current.token_type, self.ahead()
         if kind in (TokenType.NUMBER, TokenType.STRING):
             return exp.Literal(this=self.take().text, is_string=kind is TokenType.STRING)
-        if kind in (TokenType.BIT_STRING, TokenType.HEX_STRING, TokenType.UNICODE_STRING):
-            raise self.unsupported("this kind of string", "Write it as '...' or E'...'.")
         if word == "(":
             return self.parenthesised()
-        if word == "$":
-            if self.take().end + 1 != self.current.start or self.ahead() == "-":
-                self.fail(self.previous)
-            return exp.Parameter(this=self.whole_number())
+        if kind is TokenType.PARAMETER and len(word) <= 10:
+            return exp.Parameter(this=exp.Literal(this=self.take().text[1:], is_string=False))
         if word in _CONSTANTS and (word != "current_schema" or self.ahead(1) != "("):
             self.take()
             node = _CONSTANTS[word]()

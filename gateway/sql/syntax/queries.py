@@ -7,16 +7,19 @@ from typing import Any
 
 from sqlglot import exp
 
-from gateway.errors import Forbidden, InvalidSql
+from gateway.errors import Forbidden, InvalidSql, TooComplex
 from gateway.sql.syntax.base import identifier_name, placed
 from gateway.sql.syntax.operands import OperandParser
 from gateway.sql.syntax.operators import Level
+
+MAX_WITH_QUERIES = 400  # in one clause
 
 WRITES = frozenset(
     """alter analyse analyze call checkpoint cluster comment copy create delete do drop grant import insert
     load lock merge reassign refresh reindex revoke security truncate update vacuum""".split()  # noqa: SIM905
 )
-_AFTER_TARGETS = ("from", "where", "into", ")", "union", "intersect", "except", "limit", "order by")
+_AFTER_TARGETS = {"from", "where", "into", ")", "union", "intersect", "except", "limit", "order by"}
+_AFTER_TARGETS |= {"group by", "having", "window", "offset", "fetch", "for"}
 _NEED_AS = {"day", "filter", "hour", "minute", "month", "over", "precision", "second", "varying", "within"}
 _NEED_AS |= {"without", "year", "char", "character"}
 _JOIN_WORDS = ("join", "inner", "left", "right", "full", "cross", "natural")
@@ -51,7 +54,10 @@ class QueryParser(OperandParser):
         if not self.accept("with"):
             return None
         recursive = self.accept("recursive")
-        return placed(exp.With(expressions=self.listed(self._cte), recursive=recursive or None), token)
+        queries = self.listed(self._cte)
+        if len(queries) > MAX_WITH_QUERIES:
+            raise TooComplex(f"WITH can name at most {MAX_WITH_QUERIES} queries", position=token.start + 1)
+        return placed(exp.With(expressions=queries, recursive=recursive or None), token)
 
     def _cte(self) -> exp.CTE:
         alias = exp.TableAlias(this=self.name(), columns=self._names() if self.ahead() == "(" else None)

@@ -1,18 +1,15 @@
-"""A statement's tokens, cut where PostgreSQL cuts them and checked against the limits."""
+"""A query's tokens as the grammar takes them, checked against the limits."""
 
 from __future__ import annotations
 
 import re
-from typing import ClassVar
 
-from sqlglot.dialects.postgres import Postgres
-from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from gateway.errors import InvalidSql, TooComplex, TooLarge
+from gateway.sql import lexer
 
 MAX_CHARACTERS = 262_144
-MAX_TOKENS = 50_000
 MAX_NESTING = 50  # of parentheses and brackets
 MAX_JOINS = 64
 
@@ -29,34 +26,26 @@ FUNCTION_WORDS = frozenset(
     """authorization binary collation concurrently cross current_schema freeze full ilike inner is isnull join
     left like natural notnull outer overlaps right similar tablesample verbose""".split()  # noqa: SIM905
 )
-_CLAUSE_WORDS = {"between", "cube", "filter", "first", "next", "ordinality", "over", "range", "recursive"}
-_CLAUSE_WORDS |= {"rollup", "row", "rows", "unnest", "values"}
 _PHRASES = {
     ("group", "by"): TokenType.GROUP_BY,
     ("order", "by"): TokenType.ORDER_BY,
     ("partition", "by"): TokenType.PARTITION_BY,
     ("grouping", "sets"): TokenType.GROUPING_SETS,
 }
-_STRINGS = {TokenType.STRING, TokenType.BYTE_STRING, TokenType.HEREDOC_STRING, TokenType.NATIONAL_STRING}
-_QUOTED = _STRINGS | {TokenType.IDENTIFIER, TokenType.BIT_STRING, TokenType.HEX_STRING}
-_QUOTED |= {TokenType.UNICODE_STRING, TokenType.RAW_STRING}
-_OPERATOR_CHARACTERS = frozenset("+-*/<>=~!@#%^&|`?")
-_NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
-_WORD = re.compile(r"[A-Za-z_\x80-\U0010ffff][A-Za-z_0-9$\x80-\U0010ffff]*")
+_KINDS = {
+    "word": TokenType.VAR, "number": TokenType.NUMBER, "parameter": TokenType.PARAMETER,
+    "string": TokenType.STRING, "quoted": TokenType.IDENTIFIER,
+}  # fmt: skip
+_SYMBOLS = {
+    "(": TokenType.L_PAREN, ")": TokenType.R_PAREN, "[": TokenType.L_BRACKET, "]": TokenType.R_BRACKET,
+    ";": TokenType.SEMICOLON, **dict.fromkeys("+-*/<>=~!@#%^&|`?", TokenType.OPERATOR),
+}  # fmt: skip
+_DEPTHS = {TokenType.L_PAREN: 1, TokenType.L_BRACKET: 1, TokenType.R_PAREN: -1, TokenType.R_BRACKET: -1}
+_QUOTED = (TokenType.STRING, TokenType.IDENTIFIER)
+_LETTER = re.compile(r"[A-Za-z_\x80-\U0010ffff]")
 _UNENCODABLE = re.compile("[\0\ud800-\udfff]")
-_CONTINUATION = re.compile(r"[ \t]*[\n\r]\s*")
+_NEXT_LINE = re.compile(r"[ \t]*[\n\r]\s*")
 _LOWER = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "abcdefghijklmnopqrstuvwxyz")
-
-
-class _Tokenizer(Postgres.Tokenizer):
-    """Knows PostgreSQL's keywords alone, so that `qualify`, `pivot` and the like stay names."""
-
-    COMMANDS: ClassVar[set[TokenType]] = set()
-    KEYWORDS: ClassVar[dict[str, TokenType]] = {
-        text: kind
-        for text, kind in Postgres.Tokenizer.KEYWORDS.items()
-        if text == "::" or text.lower() in RESERVED | FUNCTION_WORDS | _CLAUSE_WORDS
-    }
 
 
 def fold_case(text: str) -> str:
@@ -66,97 +55,76 @@ def fold_case(text: str) -> str:
 
 def spelling(token: Token) -> str:
     """A keyword, bare name or symbol in lower case; empty for anything quoted, and at the end."""
-    return "" if not token or token.token_type in _QUOTED else fold_case(token.text)
+    return "" if token.token_type in _QUOTED else fold_case(token.text)
 
 
 def is_word(token: Token) -> bool:
-    return _WORD.fullmatch(spelling(token)) is not None
+    return token.token_type is TokenType.VAR
 
 
 def syntax_error(sql: str, token: Token | None, hint: str | None = None) -> InvalidSql:
     if not token:
         return InvalidSql("syntax error at end of input", position=len(sql) + 1, hint=hint)
-    source = sql[token.start : token.end + 1].split()
-    text = "".join(c if c.isprintable() else "?" for c in " ".join(source)[:60])
+    source = sql[token.start : token.end + 1][:60]
+    if any(c.isspace() and not c.isascii() for c in source):
+        hint = hint or "It holds an unusual space, such as a no-break space, which SQL takes for a letter."
+    text = "".join(c if c.isprintable() else "?" for c in " ".join(source.split()))
     return InvalidSql(f'syntax error at or near "{text}"', position=token.start + 1, hint=hint)
 
 
-def check_encodable(text: str) -> None:
-    if _UNENCODABLE.search(text):
+def tokenize(sql: str, hints: list[lexer.Token] | None = None) -> list[Token]:
+    """Comments are left out, and those that are hints are added to `hints`."""
+    if len(sql) > MAX_CHARACTERS:
+        raise TooLarge(f"the statement is longer than {MAX_CHARACTERS:,} characters", hint="Shorten it.")
+    if _UNENCODABLE.search(sql):
         raise InvalidSql(
             'invalid byte sequence for encoding "UTF8"',
             sqlstate="22021",
             hint="Text cannot hold a NUL or half of a surrogate pair.",
         )
-
-
-def tokenize(sql: str) -> list[Token]:
-    if len(sql) > MAX_CHARACTERS:
-        raise TooLarge(f"the statement is longer than {MAX_CHARACTERS:,} characters", hint="Shorten it.")
-    check_encodable(sql)
-    tokenizer = _Tokenizer(dialect=Postgres())
-    try:
-        raw = tokenizer.tokenize(sql)
-    except TokenError:
-        start = tokenizer.tokens[-1].end + 1 if tokenizer.tokens else 0
-        raise InvalidSql(
-            "unterminated or malformed quoted string, quoted identifier or comment",
-            position=len(sql) - len(sql[start:].lstrip()) + 1,
-        ) from None
-    if len(raw) > MAX_TOKENS:
-        raise TooLarge(f"the statement has more than {MAX_TOKENS:,} tokens", hint="Shorten it.")
-    tokens = [part for token in _joined(sql, raw) for part in _checked(sql, token)]
+    joined: list[Token] = []
+    for lexed in list(lexer.tokens(sql)):  # whole, so that too many are refused before any work on them
+        if lexed.kind != "comment":
+            token = _token(sql, lexed)
+            if not (joined and _joins(sql, joined[-1], token)):
+                joined.append(token)
+        elif lexed.is_hint and hints is not None:
+            hints.append(lexed)
+    tokens: list[Token] = []
+    for token in joined:
+        tokens += _operators(token) if token.token_type is TokenType.OPERATOR else [token]
     _check_shape(tokens)
     return tokens
 
 
-def _joined(sql: str, raw: list[Token]) -> list[Token]:
-    """Join what is one token to PostgreSQL: operators, `.5`, `GROUP BY` and strings on following lines."""
-    tokens: list[Token] = []
-    for token in raw:
-        token.comments = []
-        text = spelling(token)
-        if text in _OPERATOR_CHARACTERS:
-            token.token_type = TokenType.OPERATOR
-        elif token.token_type in _STRINGS:
-            token.token_type = TokenType.STRING
-        if tokens and (joint := _joint(sql, tokens[-1], token, text)):
-            tokens[-1].token_type, tokens[-1].text = joint
-            tokens[-1].end = token.end
-        else:
-            tokens.append(token)
-    return tokens
+def _token(sql: str, lexed: lexer.Token) -> Token:
+    kind, text, start = lexed
+    end = start + len(text)
+    if kind in ("string", "quoted"):
+        text = lexer.unquoted(lexed)
+        if kind == "quoted" and not text:
+            raise InvalidSql("zero-length delimited identifier", position=start + 1)
+    elif kind in ("number", "parameter") and _LETTER.match(sql, end):
+        what = "numeric literal" if kind == "number" else kind
+        raise InvalidSql(f"trailing junk after {what}", position=start + 1)
+    return Token(_KINDS.get(kind) or _SYMBOLS.get(text, TokenType.UNKNOWN), text, start=start, end=end - 1)
 
 
-def _joint(sql: str, last: Token, token: Token, text: str) -> tuple[TokenType, str] | None:
-    kinds = (last.token_type, token.token_type)
-    if last.end + 1 == token.start and kinds in (
-        (TokenType.OPERATOR, TokenType.OPERATOR),
-        (TokenType.DOT, TokenType.NUMBER),
-    ):
-        return token.token_type, last.text + token.text
-    if text in ("by", "sets") and (phrase := _PHRASES.get((spelling(last), text))):
-        return phrase, f"{last.text} {token.text}"
-    if kinds == (TokenType.STRING, TokenType.STRING):
-        plain = sql[last.start] == sql[token.start] == "'"
-        if plain and _CONTINUATION.fullmatch(sql, last.end + 1, token.start):
-            return TokenType.STRING, last.text + token.text
-    return None
-
-
-def _checked(sql: str, token: Token) -> list[Token]:
+def _joins(sql: str, last: Token, token: Token) -> bool:
+    """Extend the last token if both are one to PostgreSQL: `<=`, `GROUP BY`, strings on following lines."""
     kind = token.token_type
-    if kind is TokenType.OPERATOR:
-        return _operators(token)
-    if kind is TokenType.STRING:
-        check_encodable(token.text)
-    elif kind is TokenType.IDENTIFIER and not token.text:
-        raise InvalidSql("zero-length delimited identifier", position=token.start + 1)
-    elif (kind is TokenType.NUMBER or sql[token.start] in "0123456789") and (
-        not _NUMBER.fullmatch(sql, token.start, token.end + 1) or _WORD.match(sql, token.end + 1)
-    ):
-        raise InvalidSql("trailing junk after numeric literal", position=token.start + 1)
-    return [token]
+    if kind is not last.token_type:
+        return False
+    if kind is TokenType.OPERATOR and last.end + 1 == token.start:
+        last.text += token.text
+    elif kind is TokenType.VAR and (phrase := _PHRASES.get((spelling(last), spelling(token)))):
+        last.token_type, last.text = phrase, f"{last.text} {token.text}"
+    elif sql[last.start] == sql[token.start] == "'" and _NEXT_LINE.fullmatch(sql, last.end + 1, token.start):
+        last.text += token.text
+    else:
+        return False
+    last.end = token.end
+    return True
 
 
 def _operators(run: Token) -> list[Token]:
@@ -165,7 +133,7 @@ def _operators(run: Token) -> list[Token]:
     tokens, start = [], run.start
     for text in filter(None, [head, *run.text[len(head) :]]):
         kind = TokenType.STAR if text == "*" else TokenType.OPERATOR
-        tokens.append(Token(kind, text, run.line, run.col, start, start + len(text) - 1))
+        tokens.append(Token(kind, text, start=start, end=start + len(text) - 1))
         start += len(text)
     return tokens
 
@@ -173,10 +141,8 @@ def _operators(run: Token) -> list[Token]:
 def _check_shape(tokens: list[Token]) -> None:
     depth = joins = 0
     for token in tokens:
-        kind = token.token_type
-        depth += kind in (TokenType.L_PAREN, TokenType.L_BRACKET)
-        depth -= kind in (TokenType.R_PAREN, TokenType.R_BRACKET)
-        joins += kind is TokenType.JOIN
+        depth += _DEPTHS.get(token.token_type, 0)
+        joins += len(token.text) == 4 and spelling(token) == "join"
         if depth > MAX_NESTING:
             raise TooComplex(
                 f"parentheses are nested more than {MAX_NESTING} deep",

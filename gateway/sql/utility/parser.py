@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Literal
 
 from gateway.errors import InvalidSql, Refused
-from gateway.sql.split import Piece, tokens
+from gateway.sql.lexer import tokens
+from gateway.sql.split import Piece
 from gateway.sql.utility import commands as c
 from gateway.sql.utility.copy import parse_copy
 from gateway.sql.utility.reader import Reader

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from string import ascii_lowercase, ascii_uppercase
 from typing import TypeVar
 
 from gateway.errors import InvalidSql
-from gateway.sql.split import Piece, Token, tokens
+from gateway.sql.lexer import Token, tokens, unquoted
+from gateway.sql.split import Piece
 from gateway.sql.utility.commands import Query
 
 T = TypeVar("T")
 
 _NAME_BYTES = 63  # PostgreSQL cuts longer names
 _FOLD = str.maketrans(ascii_uppercase, ascii_lowercase)
-_ESCAPE = re.compile(rb"''|\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|u(.{4})|U(.{8})|(.))", re.DOTALL)
-_CONTROLS = {b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 _QUERY_STARTS = ("select", "with", "values", "table", "(")
 
 
@@ -72,29 +70,17 @@ class Reader:
         return InvalidSql(f"syntax error {where}", position=self._piece.offset + token.start + 1)
 
     def name(self) -> str:
-        kind, text, _ = self.peek()
-        if kind not in ("word", "quoted") or text == '""':
+        kind, text, _ = token = self.peek()
+        if kind not in ("word", "quoted") or text in ('""', 'u&""', 'U&""'):
             raise self.syntax_error()
         self._at += 1
-        name = text.translate(_FOLD) if kind == "word" else text[1:-1].replace('""', '"')
+        name = text.translate(_FOLD) if kind == "word" else unquoted(token, self._piece.offset)
         return name.encode(errors="replace")[:_NAME_BYTES].decode(errors="ignore")
 
     def string(self) -> str:
         if self.peek().kind != "string":
             raise self.syntax_error()
-        text = self.take().text
-        if text[0] == "'":
-            return text[1:-1].replace("''", "'")
-        if text[0] == "$":
-            tag = text.index("$", 1) + 1
-            return text[tag:-tag]
-        try:
-            value = _ESCAPE.sub(_unescape, text[2:-1].encode()).decode()
-        except (ValueError, OverflowError):
-            value = "\0"
-        if "\0" in value:
-            raise InvalidSql("an escape in this string is not a valid UTF8 character", sqlstate="22021")
-        return value
+        return unquoted(self.take(), self._piece.offset)
 
     def number(self) -> str:
         sign = self.accept_any("-", "+")
@@ -155,12 +141,3 @@ class Reader:
         if self._at == first:
             raise self.syntax_error()
         return self._tokens[first].start, self._tokens[self._at - 1].end
-
-
-def _unescape(match: re.Match[bytes]) -> bytes:
-    octal, hexadecimal, short, long, other = match.groups()
-    if octal or hexadecimal:
-        return bytes([int(octal, 8) & 0xFF if octal else int(hexadecimal, 16)])
-    if short or long:
-        return chr(int(short or long, 16)).encode()
-    return _CONTROLS.get(other, other) if other else b"'"
