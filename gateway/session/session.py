@@ -143,9 +143,7 @@ class Session:
         if not pieces:
             return Prepared(c.Empty(), queries.merged_oids(parameter_oids, ()))
         command = parse_command(pieces[0])
-        caller = self._start(command)
-        self._service.check_access(self.analyst)
-        return self._prepare(command, parameter_oids, caller, len(sql))
+        return self._prepare(command, parameter_oids, self._start(command), len(sql))
 
     def bind(
         self, name: str, prepared: Prepared, parameters: Sequence[Value], formats: tuple[int, ...] = ()
@@ -163,8 +161,9 @@ class Session:
     def execute_portal(self, portal: Portal, max_rows: int = 0) -> Reply:
         """Its next `max_rows` rows, or all for 0. Only the first call runs the statement and may cost."""
         caller = self._start(portal.prepared.command)
-        self._service.check_access(self.analyst)
         first = portal.reply is None
+        if not (first and isinstance(portal.prepared.command, c.Query)):  # which the service checks itself
+            self._service.check_access(self.analyst)
         whole = self._run_once(portal, caller)
         if whole.result is None or whole.copy:
             if first or not whole.tag:
@@ -225,7 +224,6 @@ class Session:
     def _run_piece(self, piece: Piece) -> Reply:
         command = parse_command(piece)
         caller = self._start(command)
-        self._service.check_access(self.analyst)
         prepared = self._prepare(command, (), caller, len(piece.text))
         if prepared.parameter_oids:
             raise InvalidSql("there is no parameter $1", sqlstate="42P02")
@@ -236,6 +234,7 @@ class Session:
         if isinstance(inner, c.Query):
             query = queries.prepare(self._service, inner, caller, declared)
             return Prepared(command, queries.merged_oids(declared, query.parameter_oids), query, size)
+        self._service.check_access(self.analyst)  # for a query, preparing it has
         inferred = configure.parameter_oids(command) if isinstance(command, c.SetConfig) else ()
         return Prepared(command, queries.merged_oids(declared, inferred), None, size)
 
