@@ -49,6 +49,7 @@ def judge(analyst, statement):
 def _of_error(error, log, *, charged):
     # How many rows or groups there are is known only afterwards.
     charged &= not (error.sqlstate == "54000" and re.search(r"result has|groups", error.message))
+    charged &= not (error.sqlstate == "21000" and "stored" in (error.hint or ""))
     if not (charged or log or error.sqlstate[:2] in ("XX", "57", "58")):
         return Verdict(error.sqlstate, detail=error.message)
     cause, detail = log[-1].getMessage() if log else error.message, ""

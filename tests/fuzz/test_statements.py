@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from gateway.independent import IndependentNoise
+from tests.fuzz import syntax
 from tests.fuzz.judge import judge, seeds, shortened
 from tests.fuzz.statements import Statement, statement
 from tests.support.gateway import serving
@@ -45,6 +46,13 @@ def test_generated_statements(gateway):
     assert outcomes["answered"] > outcomes.total() / 4
 
 
+def test_every_form_of_syntax(gateway):
+    outcomes = Counter(
+        outcome(gateway, syntax.statement(draw), 100) for draw in map(random.Random, seeds(60))
+    )
+    assert outcomes["answered"] + outcomes["free"] > outcomes.total() / 10
+
+
 def test_damaged_statements(gateway):
     outcomes = set()
     for draw in map(random.Random, seeds(200)):
@@ -60,11 +68,12 @@ def test_damaged_statements(gateway):
         "/*+ margin(1e15) */ SELECT town FROM people GROUP BY 1",
         "SELECT var_pop(age * 1e98) FROM people",
         "SELECT (SELECT count(*) FROM people GROUP BY region)",
+        "SELECT (SELECT c FROM (SELECT count(*) c FROM people GROUP BY region) t WHERE c > 0)",
         "SELECT (SELECT id FROM clinics), count(*) FROM people",
         "/*+ epsilon(0.01) */ SELECT median(DATE '2024-01-01' + wait::int) FROM visits",
     ],
 )
-def test_an_edge_is_answered_or_refused_for_free(gateway, sql):
+def test_an_edge_is_answered_or_loses_nothing(gateway, sql):
     assert judge(gateway.analyst(10**4), Statement(sql)).fault is None
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 
-from hypothesis import given, settings
+from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 _SYMBOL = re.compile(r"<([a-z_]+)>")
@@ -11,9 +11,14 @@ _TOKEN = re.compile(r"'[^']*'|\w+|\S")
 
 
 def fuzzed(examples):
-    """Runs a test with seeded generators as `random`. FUZZ_FACTOR=100 makes a long run of it."""
+    """Runs a test with seeded generators as `random`. FUZZ_FACTOR and FUZZ_SEED are as in `tests.fuzz`."""
     count = examples * int(os.environ.get("FUZZ_FACTOR", 1))
-    return lambda test: settings(max_examples=count)(given(random=st.randoms(use_true_random=True))(test))
+
+    def decorate(test):
+        test = settings(max_examples=count)(given(random=st.randoms(use_true_random=True))(test))
+        return seed(os.environ["FUZZ_SEED"])(test) if "FUZZ_SEED" in os.environ else test
+
+    return decorate
 
 
 class Grammar:
