@@ -13,13 +13,13 @@ import pytest
 
 from tests.faults import crashing
 from tests.faults.sites import Site
-from tests.support.ledgers import KINDS, new_location
+from tests.support.ledgers import new_location
 from tests.support.server import ServerProcess, add_analyst
 
 CLIENTS, BUDGET, WANTED = 16, 24, 32
 
 
-@pytest.fixture(params=KINDS)
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.integration)])
 def site(request, tmp_path):
     return Site(tmp_path, new_location(request, request.param, tmp_path))
 
@@ -65,9 +65,6 @@ def test_sixteen_clients_race_for_the_last_of_a_budget_while_a_server_is_killed(
     assert 0.999 < site.verified().accounts["analyst:racer"].share_spent <= 1
 
 
-@pytest.mark.parametrize(
-    "site", ["sqlite", pytest.param("postgres", marks=pytest.mark.integration)], indirect=True
-)
 def test_a_crash_at_each_step_of_a_release_leaves_a_ledger_that_verifies(site, tmp_path, monkeypatch):
     launcher = tmp_path / "crashing-gateway"
     launcher.touch(0o700)
