@@ -54,6 +54,7 @@ _GROUPS, _KEYS, _FITS, _SUMS = 2000, 10_000, 250, 10
 _IN_TWO_PARTS = [Row(0, part, 1000) for part in (0, 1) for _ in range(4)]
 _RELEASED = "SELECT trial, part FROM {rows} GROUP BY 1, 2"
 _HOLDOUT = "/*+ mechanism(thresholdout) */"
+_FINDING = "/*+ bounds(auto) */"
 _FILTERED = ", ".join(f"sum(x) FILTER (WHERE zero > {-1 - number})" for number in range(_SUMS))
 
 
@@ -160,6 +161,19 @@ AUDITS = {
             balanced=True,
             shares=_SUMS,
             unseen=lambda costs: costs[-_SUMS:],
+        ),
+        # In these two the crowd is at the declared limit, so that limit is the one found, on both tables.
+        Audit(
+            "found-sums",
+            Tables(_IN_TWO_PARTS, _crowd(1, x=10) * 2, trials=_GROUPS),
+            _by_trial(f"{_FINDING} SELECT trial, sum(x) FROM {{rows}} GROUP BY trial, part", _GROUPS, float),
+            rounds=15,
+        ),
+        Audit(
+            "counted-keys",
+            Tables([Row(0)] * 6, _crowd(6) * 2, trials=_GROUPS, public_groups=False),
+            _by_trial(f"{_FINDING} SELECT trial, count(*) FROM {{rows}} GROUP BY 1", _GROUPS, float),
+            rounds=15,
         ),
         Audit(
             "quantiles",

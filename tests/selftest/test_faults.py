@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from accountant import Accountant, Gaussian, Pure
 from adapters import build
 from gateway.cli.selftest import selftest
-from gateway.core import bounding, sampler
+from gateway.core import bounding, sampler, sizes
 from gateway.errors import GatewayError, UsageError
 from gateway.mechanisms import keys
 from gateway.mechanisms.noise import GaussianNoise
@@ -25,6 +25,10 @@ def halved_noise(patch):
 
 def missing_clip(patch):
     patch.setattr(bounding, "_factor", lambda *_: build.integer(bounding._WHOLE))
+
+
+def missing_clip_to_a_found_limit(patch):
+    patch.setattr(sizes, "_factor", lambda *_: build.double(1))
 
 
 def low_threshold(patch):
@@ -80,6 +84,10 @@ def test_the_gateway_keeps_within_its_charge(name):
         (low_threshold, "lone-keys", 1),
         (one_draw_charged, "quantiles", 1),
         slow(missing_clip, "gaussian", 1),
+        slow(missing_clip_to_a_found_limit, "found-sums", 1),
+        slow(missing_clip_to_a_found_limit, "counted-keys", 1),
+        slow(halved_noise, "found-sums", 2),
+        slow(halved_noise, "counted-keys", 2),
         slow(halved_noise, "laplace", 2),
         slow(halved_noise, "shared-keys", 1),
         slow(halved_noise, "quantiles", 2),
