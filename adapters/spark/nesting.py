@@ -13,7 +13,7 @@ from adapters.tree import Call, Filter, Relation
 from adapters.walk import walk
 
 MOST_CHECKED = 200
-MOST_RUN = 300  # with what a mechanism adds; Spark's stack of 1 MB holds more than 400
+MOST_RUN = 300  # with what a mechanism adds; on a stack of 1 MB, 400 conditions run and 1,000 do not
 _STEPS = {"(": 1, "CASE": 1, ")": -1, "END": -1}
 
 
