@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 
 from accountant.book import Book, Page
 from accountant.chain import START, Head
@@ -23,11 +23,27 @@ def backup(book: Book, destination: Location, progress: Progress | None = None) 
     try:
         with tempfile.TemporaryDirectory(prefix=".backup-", dir=os.path.dirname(path)) as folder:
             head = _copy(book, partial := os.path.join(folder, "ledger.db"), progress)
-            open(path, "x").close()  # claims the name, or fails if it was taken meanwhile
-            os.replace(partial, path)
+            _put_in_place(partial, path)
     except OSError as error:
         raise LedgerError("the backup cannot be written", detail=f"{path}: {error.strerror}") from error
     return head
+
+
+def _put_in_place(partial: str, path: str) -> None:
+    """It fails if the name was taken meanwhile."""
+    try:
+        os.link(partial, path)
+    except FileExistsError:
+        raise
+    except OSError:  # the file system has no links
+        open(path, "x").close()
+        os.replace(partial, path)
+    with suppress(OSError):  # not every system can sync a folder
+        folder = os.open(os.path.dirname(path), os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def _copy(book: Book, destination: Location, progress: Progress | None) -> Head:

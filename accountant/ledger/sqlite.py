@@ -130,6 +130,8 @@ class _Connection:
                 isolation_level=None,
                 check_same_thread=False,
             )
+            if self.run("PRAGMA journal_mode") == [("wal",)]:  # some other tool has switched the file to it
+                self.run("PRAGMA journal_mode = DELETE")
             self.run("PRAGMA synchronous = EXTRA")
             self.run("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
         return self._database
@@ -188,9 +190,10 @@ class _Writer(_Connection):
                 yield self
             except sqlite3.Error as error:  # SQLite may have rolled back the others too
                 self._end(commit, self._failure(error))
-            except BaseException:
+            except BaseException as error:
                 self._finish(commit, undo=True)
-                raise
+                if commit.error is None or not isinstance(error, Exception):
+                    raise  # otherwise it may rest on writes that were lost
             else:
                 self._finish(commit, undo=False)
         finally:
@@ -215,8 +218,10 @@ class _Writer(_Connection):
                     self.run(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")
                 self.run("BEGIN IMMEDIATE")
                 self._commit = _Commit()
-            else:
+            elif self._open().in_transaction:
                 self.run("SAVEPOINT member")
+            else:
+                raise sqlite3.OperationalError("the transaction was rolled back")
         except sqlite3.Error as error:
             failure = self._failure(error)
             self._end(self._commit, failure)
@@ -237,13 +242,19 @@ class _Writer(_Connection):
                 self._lock.wait_for(lambda: commit.ended, _PATIENCE_SECONDS)
             if not commit.ended:
                 self.run("COMMIT")
-                self._end(commit, None)
+                self._end(commit, self._if_replaced())
         except sqlite3.Error as error:
             self._end(commit, self._failure(error))
         finally:
             if not commit.ended:  # interrupted
                 self._disconnect()
                 self._end(commit, LedgerError("a write to the ledger was interrupted"))
+
+    def _if_replaced(self) -> LedgerError | None:
+        with suppress(OSError):
+            if ((status := os.stat(self._path)).st_dev, status.st_ino) == self._file:
+                return None
+        return LedgerError("the ledger was replaced or rolled back while in use", detail=self._path)
 
     def _end(self, commit: _Commit, error: LedgerError | None) -> None:
         if not commit.ended:

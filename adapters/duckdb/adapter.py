@@ -181,7 +181,7 @@ class _Statement:
     def _keep(self, node: Kept) -> str:
         name = f'temp.main."kept {id(node)}"'
         if id(node) not in self._kept:
-            sql = render(node.input, self._keep)
+            sql = render(node.input, self._keep, to_fetch=False)
             self._cursor().execute(f"CREATE TEMP TABLE {name} AS {sql}")
             self._kept[id(node)] = node
         return name
@@ -196,7 +196,8 @@ def _running(watchdog: Watchdog, control: Control) -> Iterator[None]:
         control.check()
         if watchdog.closed:
             raise Interrupted(timed_out=False) from None
-        raise EngineError(str(error)) from None
+        advice = "; DuckDB answers nothing more until the gateway is reloaded"
+        raise EngineError(f"{error}{advice * isinstance(error, duckdb.FatalException)}") from None
 
 
 @contextmanager

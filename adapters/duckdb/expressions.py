@@ -52,7 +52,7 @@ OPERATIONS: dict[str, Rule] = {
     "in": lambda _, operand, *items: f"({operand} IN ({', '.join(items)}))" if items else "false",
     "nullif": _nullif,
     "element": function("list_extract"),  # its place is a positive literal
-    **{name: function(name) for name in ("coalesce", "least", "greatest")},
+    "coalesce": function("coalesce"),
     "cast": casts.cast,
     **numbers.RULES,
     **text.RULES,

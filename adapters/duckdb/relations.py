@@ -29,12 +29,12 @@ _UNDEFINED_IS_NAN = {"corr", "regr_slope", "regr_intercept"}  # where PostgreSQL
 _FEW_ROWS = 8  # more than these parse faster as JSON
 
 
-def render(tree: Relation, keep: Callable[[Kept], str] | None = None) -> str:
-    """`keep` names a table that holds a node's rows."""
+def render(tree: Relation, keep: Callable[[Kept], str] | None = None, *, to_fetch: bool = True) -> str:
+    """`keep` names a table that holds a node's rows. Rows `to_fetch` are in the form of `for_fetch`."""
     renderer = _DuckDBRenderer(keep)
     body = renderer.query(tree)
     fetched = [for_fetch(name_of(column), column.type) for column in tree.columns]
-    if fetched != list(map(name_of, tree.columns)):
+    if to_fetch and fetched != list(map(name_of, tree.columns)):
         body = f"SELECT {', '.join(fetched)} FROM ({body}) AS fetched"
     return f"WITH {', '.join(renderer.tables.values())} {body}" if renderer.tables else body
 

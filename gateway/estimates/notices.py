@@ -65,6 +65,8 @@ def choices_made(table: Table, tabulated: Tabulated) -> Iterator[Notice]:
                 else f"about {needed} people are in it (more, if they are also in other groups)"
             )
             outcome = f"{shown:,} passed" if shown else "none passed, so there are no such rows"
+            if shown and measured.votes_counted:
+                outcome += ". A count near that threshold may be overstated by more than its margin"
             yield Notice(
                 f"the values of {keys} are not public, so a group shows only if {test}: {outcome}",
                 DECLARE_KEYS_HINT,

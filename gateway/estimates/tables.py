@@ -38,6 +38,7 @@ class Measured:
     threshold: float | None  # in people, if the keys had to pass one
     certificate: Certificate | str = ""  # for population margins, or why there is none
     by_counts: bool = False  # whether the threshold is on the group's count instead
+    votes_counted: bool = False  # whether a count that is shown is what passed the threshold
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +72,7 @@ def measured(
                 found, axes=(keys,), threshold=stored[0]["threshold"], by_counts="of_counts" in stored[0]
             )
             if query.counts is not None:
+                found = replace(found, votes_counted=found.by_counts or not query.counts.find_limit)
                 found.totals[query.counts] = _noisy(stored[0], len(keys), plan.prices[step].noise)
         elif isinstance(query, LimitQuery):
             found.limits[query] = found_limit(query, answers[draws[0].key])

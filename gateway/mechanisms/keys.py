@@ -31,15 +31,19 @@ from gateway.queries.objects import KeyQuery, StatisticalQuery
 
 USUAL_KEYS = 1024  # that one person votes for, where no max_rows says
 MOST_KEYS = 4096
+_SPARE_KEYS = (
+    8  # times max_rows. Past that, a person's last keys get no vote; each doubling costs 2% of threshold
+)
 ALIKE = 0.45  # counts serve as votes if the usual person has this share of the limit
 _MOST_VOTING_ROWS = 2**20  # the largest limit at which they do
 
 
 def ballot_for(query: KeyQuery, noise: Noise, delta: Fraction) -> KeyBallot:
     """A person's votes have the norm of one full vote, or of more when the noise is far below a vote."""
-    most_keys = min(query.rows or USUAL_KEYS, MOST_KEYS)
+    usual = min(query.rows or USUAL_KEYS, MOST_KEYS)
+    most_keys = 1 if query.alone else min(usual * _SPARE_KEYS, MOST_KEYS) if query.rows else usual
     quiet = 0.25 * noise.strength / _tail(noise, float(delta), most_keys)
-    votes = min(max(quiet, 1.0), most_keys ** (1 / noise.norm))
+    votes = min(max(quiet, 1.0), usual ** (1 / noise.norm))
     full = 2 ** max(0, math.floor(math.log2(ample_steps(noise) / votes)))
     return KeyBallot(most_keys, full, math.ceil(full * votes), noise.norm)
 
@@ -84,9 +88,9 @@ def release_keys(
     ballot = ballot_for(query, noise, delta)
     passed = _by_people(reading, keys, ballot, noise, delta)
     facts = _facts(passed, keys, 1 / ballot.full)
-    if ballot.most_keys > 1:
+    if query.rows != 1:
         return pack(facts)
-    # Everyone cast one whole vote, so these are the groups' noisy counts, and they are paid for.
+    # A person of one row cast one whole vote, so these are the groups' noisy counts, and they are paid for.
     facts |= {"limit": 1.0, "deviation": noise.deviation(ballot.limit / ballot.full)}
     return pack(facts, totals=np.array(passed.votes, np.float64) / (ballot.full - 1 or 1))
 

@@ -104,7 +104,8 @@ class GroupedRows:
         if domains is not None:
             for query in queries:
                 check_groups(query, math.prod(len(domain.values) for domain in domains))
-        subject = Subject(self.flat, self.public, self.earlier, self.most, self.purpose)
+        for_population = any(isinstance(estimator, Population) for estimator in estimators)
+        subject = Subject(self.flat, self.public, self.earlier, self.most, self.purpose, for_population)
         return subject.measurement(keys, domains, choices, queries), tuple(estimators)
 
     def _domains(self, keys: list[Expr], choices: list[Choice]) -> list[Domain] | None:

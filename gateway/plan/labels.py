@@ -13,11 +13,14 @@ _LONGEST = 60
 
 
 def label(node: Expr | Fold) -> str:
-    text = _text(node, 4)
-    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…"
+    """One that is too long loses its innermost parts first."""
+    texts = (_text(node, depth) for depth in (4, 3, 2, 1))
+    return (
+        next((text for text in texts if len(text) <= _LONGEST), None) or f"{_text(node, 1)[: _LONGEST - 1]}…"
+    )
 
 
-def _text(node: Expr | Fold, depth: int) -> str:
+def _text(node: Expr | Fold, depth: int, *, operand: bool = False) -> str:
     match node:
         case Column():
             return node.name or "…"
@@ -35,12 +38,11 @@ def _text(node: Expr | Fold, depth: int) -> str:
             )
             return f"{node.function}({'DISTINCT ' * node.distinct}{args}){' FILTER (…)' * bool(node.where)}"
         case Call(op="cast"):
-            return _text(node.args[0], depth)
+            return _text(node.args[0], depth, operand=operand)
         case Call() if depth and node.op in _INFIX:
-            left, right = (_text(arg, depth - 1) for arg in node.args)
-            return (
-                f"{left} {_INFIX[node.op]} {right}" if depth == 4 else f"({left} {_INFIX[node.op]} {right})"
-            )
+            left, right = (_text(arg, depth - 1, operand=True) for arg in node.args)
+            text = f"{left} {_INFIX[node.op]} {right}"
+            return f"({text})" if operand else text
         case Call() if depth:
             return f"{node.op}({', '.join(_text(arg, depth - 1) for arg in node.args[:3])})"
     return "CASE…" if isinstance(node, Case) else "…"

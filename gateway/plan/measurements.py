@@ -38,6 +38,7 @@ class Subject:
     earlier: tuple[Step, ...]  # whose answers stand in the rows
     most_rows: int | None
     purpose: str  # keeps apart steps that must not share their draws with others of the same meaning
+    for_population: bool  # whose margins do not hold for counts that passed a threshold
 
     def measurement(
         self,
@@ -103,6 +104,11 @@ class Subject:
             tables,
         )
 
+    def _is_alone(self) -> bool:
+        scan = self.flat.joins
+        table = self.public.schema[scan.table] if isinstance(scan, Scan) else None
+        return table is not None and table.unit is None and table.via is None
+
     def _steps(
         self,
         rows: Relation,
@@ -137,11 +143,14 @@ class Subject:
 
         key_steps = []
         if thresholded:
-            counts = _counted_by_keys(queries, self.most_rows)
+            counts = None if self.for_population else _counted_by_keys(queries, self.most_rows)
             first = limits_needed(counts) if counts else []
             for limit in first:
                 add(limit, [], limit.of.value)
-            add(key_query := KeyQuery(self.most_rows, counts), [steps[limit] for limit in first])
+            add(
+                key_query := KeyQuery(self.most_rows, counts, self._is_alone()),
+                [steps[limit] for limit in first],
+            )
             key_steps, queries = [steps[key_query]], [query for query in queries if query != counts]
         for limit in (limit for query in queries for limit in limits_needed(query) if limit not in steps):
             add(limit, key_steps, limit.of.value)
@@ -152,14 +161,14 @@ class Subject:
 
 def _counted_by_keys(queries: Sequence[ValueQuery], most_rows: int | None) -> StatisticalQuery | None:
     """A count that the release of the keys can answer too."""
-    all_rows = StatisticalQuery("count", build.integer(1), rows=1)
-    if most_rows == 1:
-        return all_rows if all_rows in queries else None
-    divisors = {weight_of(query).follows for query in queries}  # clipped as their sums are, by released keys
-    plain = (query for query in queries if isinstance(query, StatisticalQuery) and query not in divisors)
-    return next(
-        (q for q in plain if q.kind in ("count", "any") and q.value == all_rows.value and q.find_limit), None
-    )
+    divisors = {weight_of(query).follows for query in queries}  # they must be clipped as their sums are
+    for query in queries:
+        if isinstance(query, StatisticalQuery) and query.value == build.integer(1) and query not in divisors:
+            if (query.kind, query.rows, query.find_limit, most_rows) == ("count", 1, False, 1):
+                return query
+            if query.kind in ("count", "any") and query.find_limit and most_rows != 1:
+                return query
+    return None
 
 
 def _name(domain: Domain, texts: dict[Expr, str]) -> str:

@@ -103,7 +103,7 @@ class Writer:
                 )
             case KeyQuery():
                 counts = f"; {self.query(query.counts)}" if query.counts and query.counts.find_limit else ""
-                return f"keys(rows {query.rows}{counts})"
+                return f"votes(rows {query.rows}{' alone' * query.alone}{counts})"
             case LimitQuery():
                 return f"limit({self.query(query.of)})"
 

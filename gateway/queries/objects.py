@@ -80,6 +80,7 @@ class KeyQuery(LowSensitivityQuery):
     rows: int | None
     # A count of all rows that this step answers too: where each person has one, or its limit is found.
     counts: StatisticalQuery | None = None
+    alone: bool = False  # whether each row is a person, so that nobody can have two keys
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """Threads that write to a SQLite ledger at the same time share a commit, and only its fate."""
 
+import shutil
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -77,3 +78,28 @@ def test_a_failure_of_the_database_fails_them_all(store):
 def test_closing_leaves_the_one_file(store, tmp_path):
     store.close()
     assert [path.name for path in tmp_path.iterdir()] == ["ledger.db"]
+
+
+def test_a_write_to_a_file_that_was_replaced_meanwhile_fails(store, tmp_path):
+    shutil.copy(store.label, tmp_path / "copy")
+    with pytest.raises(LedgerError, match="replaced"), store.write() as sql:
+        sql.run("INSERT INTO t VALUES (1)")
+        (tmp_path / "copy").replace(store.label)
+
+
+def test_a_refusal_that_rests_on_lost_writes_is_a_failure(store):
+    def spoil(sql):
+        sql.run("ROLLBACK")
+        raise KeyError
+
+    assert [type(one.exception()) for one in together(store, insert(1), spoil)] == [LedgerError] * 2
+
+
+def test_a_file_that_a_tool_left_in_wal_mode_can_be_written(store):
+    store.close()
+    run_sql(store.label, "PRAGMA journal_mode = WAL")
+    with store.read() as sql:
+        assert sql.run("SELECT x FROM t") == []
+    with store.write() as sql:
+        sql.run("INSERT INTO t VALUES (1)")
+    assert run_sql(store.label, "PRAGMA journal_mode") == [("delete",)]

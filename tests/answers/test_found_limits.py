@@ -60,3 +60,27 @@ def test_a_tail_that_goes_on_past_the_limit_is_warned_of(pair):
 def test_too_many_keys_raise_the_threshold(pair, monkeypatch):
     monkeypatch.setattr(keys, "MAX_CELLS", 100)
     assert len(pair[0].analyst(2, queries=1).rows("SELECT k, count(*) FROM t GROUP BY 1")) == 100
+
+
+@pytest.fixture(scope="module")
+def twice(tmp_path_factory):
+    """9,000 people who are declared to have one row, and have two, in two of three keys."""
+    folder = tmp_path_factory.mktemp("twice")
+    duckdb.connect().execute(
+        "COPY (SELECT i // 2 AS id, chr((97 + i % 3)::int) AS k, 75.0 AS x FROM range(18000) r(i)) "
+        f"TO '{folder}/t.parquet'"
+    )
+    table = TABLE.replace("skewed = {}, tail = {}", "x = { min = 0, max = 100 }") + "max_rows = 1\n"
+    with serving(write_policy(folder, table, budget=HUGE)) as gateway:
+        yield gateway.analyst(1000)
+
+
+def test_an_average_is_not_divided_by_votes(twice):
+    rows = twice.rows("SELECT k, avg(x) FROM t WHERE x > 0 GROUP BY 1")
+    assert [mean for _, mean in rows] == pytest.approx([75] * 3, abs=0.2)
+
+
+def test_people_past_max_rows_vote_for_their_last_keys_too(twice):
+    result = twice.ask("SELECT k, count(*) FROM t GROUP BY 1")
+    assert [count for _, count in result.rows] == pytest.approx([6000 / 2**0.5] * 3, abs=10)
+    assert "may be overstated" in result.notices[0].message

@@ -48,7 +48,7 @@ def test_key_threshold(given, wanted):
 )
 def test_a_lone_persons_keys_show_with_chance_delta(noise):
     delta, trials = Fraction(1, 20), 40_000
-    ballot = keys.ballot_for(KeyQuery(8), noise, delta)
+    ballot = keys.ballot_for(KeyQuery(1), noise, delta)
     needed, chances = keys.threshold(ballot, noise, delta), []
     for held in (1, 2, 8):
         votes = noise.perturb([math.floor(ballot.most_weight(held))] * held * trials, ballot.limit)
