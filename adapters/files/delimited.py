@@ -30,7 +30,7 @@ TOTALS = (  # valid for Python and for RE2
 )
 _TOTALS = re.compile(TOTALS, re.IGNORECASE)
 _WORD = re.compile(r"[^\W\d_]{2}")
-_SENTENCE = re.compile(r"[^\W\d_].*[ :]|[*#]")
+_SENTENCE = re.compile(r"^(?:[^\w\n]|[\d_])*+[^\W\d_].*[ :]|[*#]", re.MULTILINE)  # one try for each line
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from gateway.draft.suggest import suggest
 from gateway.errors import GatewayError
 from tests.fuzz.files import SUFFIXES, write_file
 from tests.fuzz.judge import seeds
-from tests.support.policies import Source, write_policy
+from tests.support.policies import Source, opened, write_policy
 from tests.support.saved_files import TABLE
 
 _READINGS = [
@@ -79,3 +79,9 @@ def test_a_file_loads_or_is_refused(tmp_path, suffix):
     for seed in seeds(3):
         (folder := tmp_path / str(seed)).mkdir()
         loads(folder, suffix, random.Random(seed))
+
+
+def test_a_long_word_below_a_blank_line_is_data(tmp_path):
+    word = "a" * 1_000_000  # searched from each of its letters, it took hours
+    with opened(tmp_path, '[tables.t]\nfile = "t.csv"\npublic = true', t=f"x,y\nb,1\n\n{word},\n") as source:
+        assert source.rows("t") == [("b", 1), (word, None)]
