@@ -103,7 +103,8 @@ def sorted_and_limited(node: exp.Expr, source: Source, context: Context) -> Sour
 
 def _outputs(node: exp.Select, scope: Scope) -> list[_Output]:
     check_width(len(node.expressions), "a select list")
-    outputs, surroundings = [], scope.surroundings
+    outputs: list[_Output] = []
+    surroundings = scope.surroundings
     for item in node.expressions:
         if isinstance(item, exp.Star) or (isinstance(item, exp.Column) and isinstance(item.this, exp.Star)):
             if not node.args.get("from_"):
