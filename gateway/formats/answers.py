@@ -9,7 +9,7 @@ from typing import Any
 from accountant import Standing
 from gateway import pgtypes
 from gateway.formats.text import csv_text
-from gateway.result import Result
+from gateway.result import Notice, Result
 from gateway.wire.values import to_text
 
 
@@ -47,7 +47,16 @@ def budget_json(standing: Standing) -> dict[str, float | int]:
 
 
 def notices_of(result: Result) -> list[str]:
-    return [" ".join(filter(None, (notice.message, notice.hint))) for notice in result.notices]
+    """Each with its hint.
+
+    >>> notices_of(Result((), (), (Notice("it is unchecked", "It may be far off."), Notice("it is free"))))
+    ['it is unchecked. It may be far off.', 'it is free']
+    """
+    return list(map(_with_hint, result.notices))
+
+
+def _with_hint(notice: Notice) -> str:
+    return f"{notice.message.removesuffix('.')}. {notice.hint}" if notice.hint else notice.message
 
 
 def margins_of(result: Result) -> Sequence[tuple[float | None, ...]]:
