@@ -14,7 +14,7 @@ from fractions import Fraction
 from itertools import chain
 from typing import TextIO
 
-NUMBER = re.compile(r"[-+]?([0-9][0-9,]*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+NUMBER = re.compile(r"[-+]?([0-9][0-9,]*(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|[\t\r]")
 
 

@@ -11,6 +11,7 @@ from gateway.cli.answers import show_table, with_margin
 from gateway.cli.common import report
 from gateway.cli.output import print_csv, print_json, print_table
 from gateway.errors import InvalidSql
+from gateway.formats.text import csv_text
 from gateway.result import Result, ResultColumn
 
 
@@ -54,6 +55,13 @@ def test_csv_is_harmless_in_a_spreadsheet(capsys):
     print_csv(["=h"], [[cell] for cell in (*formulas, *harmless, -3)])
     cells = [cell for (cell,) in csv.reader(io.StringIO(capsys.readouterr().out, newline=""))]
     assert cells == ["'=h", *(f"'{formula}" for formula in formulas), *harmless, "-3"]
+
+
+def test_a_long_cell_that_is_nearly_a_number_is_printed_in_one_pass(capsys):
+    cell = "-" + "1" * 10**6 + "x"  # a pattern that tried each split of the digits would take hours
+    print_table(["n"], [[cell]])
+    assert capsys.readouterr().out.splitlines()[2] == cell
+    assert csv_text(["n"], [[cell], [cell[:-1]]]) == f"n\n'{cell}\n{cell[:-1]}\n"
 
 
 def test_json_has_no_nan_or_infinity(capsys):
