@@ -67,6 +67,8 @@ def _last_statement(session: Session, question: Question) -> Piece:
     pieces = split(_checked(question.sql))
     if not pieces:
         raise InvalidSql("the query is empty", hint="Try: SELECT * FROM gateway.budget")
+    if len(pieces) > 1:
+        session.execute(session.prepare("BEGIN"))  # or SET LOCAL would end with its own statement
     for piece in pieces[:-1]:
         if not isinstance(parse_command(piece), commands.Set):
             raise Refused(

@@ -54,6 +54,12 @@ def test_a_quote_is_free_and_comes_true(web, name, sql, fields):
     assert (again["share"], again["stored"]) == (0, True)
 
 
+def test_set_local_lasts_for_the_request(web, name):
+    sql = "SET LOCAL gateway.epsilon = 0.05; SELECT count(*) FROM people"
+    assert web.ask(name, sql, "/v1/explain").json()["epsilon"] == pytest.approx(0.05)
+    assert web.ask(name, sql).json()["budget"]["epsilon_spent"] == pytest.approx(0.05)
+
+
 @pytest.mark.parametrize(
     "sql", ["SELECT * FROM regions", "SELECT relname FROM pg_class", "SHOW ALL", f"EXPLAIN {BY_REGION}"]
 )
