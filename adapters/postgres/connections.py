@@ -106,7 +106,7 @@ class Connection:
 
 class Pool:
     def __init__(self, url: str) -> None:
-        settings, size = _parse(url)
+        settings, size = parse_url(url)
         port = f":{settings['port']}" if "port" in settings else ""
         self.label = f"postgresql://{settings.get('host', '')}{port}/{settings.get('dbname', '')}"
         self._conninfo = make_conninfo("", **(_NETWORK | settings | {"client_encoding": "UTF8"}))
@@ -160,8 +160,11 @@ class Pool:
                 self._idle.pop().close()
 
 
-def _parse(url: str) -> tuple[dict[str, str], int]:
-    """libpq's complaints quote the URL, and a stray @ or / moves part of a password into the host."""
+def parse_url(url: str) -> tuple[dict[str, str], int]:
+    """libpq's settings, and the pool's size.
+
+    libpq's own complaints quote the URL, and a stray @ or / moves part of a password into the host.
+    """
     if not re.fullmatch(r"\w+://([^@/?]*@)?[^@]*", url):
         raise SourceError(_MALFORMED)
     address, _, query = url.partition("?")

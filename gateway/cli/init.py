@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
 import shlex
@@ -82,7 +83,7 @@ def init(
         for table in survey.tables:
             table.max_rows = max_rows if table.unit or table.via else None
         suggest(survey)
-    warnings = _write(target, render_policy(survey), replace=force)
+    warnings = _write(target, render_policy(survey), source, replace=force)
     _conclude(survey, warnings, target, config)
 
 
@@ -214,7 +215,7 @@ def _choose_protection(survey: Survey, unit: str | None, by_row: bool, public: S
         print()
 
 
-def _write(target: Path, text: str, *, replace: bool) -> list[str]:
+def _write(target: Path, text: str, source: str, *, replace: bool) -> list[str]:
     """The policy appears whole, and only once it has loaded with its data. Gives the warnings."""
     from gateway.policy import load_policy
     from gateway.source import open_source
@@ -226,7 +227,10 @@ def _write(target: Path, text: str, *, replace: bool) -> list[str]:
             file.flush()
             os.fsync(descriptor)
         try:
-            adapter, _, warnings = open_source(load_policy(Path(name)))
+            policy = load_policy(Path(name))
+            if policy.source_url:  # the draft's own lacks the password
+                policy = dataclasses.replace(policy, source_url=source)
+            adapter, _, warnings = open_source(policy)
             adapter.close()
         except UsageError as error:
             message = error.message.replace(f"{name}: ", "")

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from itertools import groupby
 
 from adapters import types
+from adapters.base import SourceError
 from adapters.types import Row
 from gateway.draft.model import PREVIEW_ROWS, DraftColumn, DraftTable, Survey, quoted
 from gateway.errors import GatewayError, UsageError
@@ -50,11 +51,12 @@ _FOREIGN_KEYS = """
 
 
 def without_password(url: str) -> str:
-    """
-    >>> without_password("postgresql://ann:p@ss@db:5432/shop?password=x&sslmode=require")
+    """For a URL that `parse_url` accepts.
+
+    >>> without_password("postgresql://ann:p%40ss@db:5432/shop?password=x&sslmode=require")
     'postgresql://ann@db:5432/shop?sslmode=require'
     """
-    address, _, options = re.sub(r"^(\w+://[^:/@]*):.*@", r"\1@", url, flags=re.DOTALL).partition("?")
+    address, _, options = re.sub(r"^(\w+://[^:/@]*):[^@]*@", r"\1@", url).partition("?")
     kept = [option for option in options.split("&") if option and "password" not in option.partition("=")[0]]
     return f"{address}?{'&'.join(kept)}" if kept else address
 
@@ -64,20 +66,19 @@ def survey_postgres(url: str) -> Iterator[Survey]:
     """The tables and views on the search path that the role may read."""
     try:
         import psycopg
+
+        from adapters.postgres.connections import parse_url
     except ImportError:
         hint = "Install the gateway with its `postgres` extra."
         raise GatewayError("reading PostgreSQL needs psycopg", hint=hint) from None
+    try:
+        settings, _ = parse_url(url)
+    except SourceError as error:
+        raise UsageError(str(error)) from None
     public_url = without_password(url)
+    conninfo = psycopg.conninfo.make_conninfo("", **({"connect_timeout": "10"} | settings))
     try:
-        settings = psycopg.conninfo.conninfo_to_dict(url)
-    except psycopg.Error:
-        settings = None  # its message quotes the URL
-    if settings is None or "@" in str(settings.get("host", "")) + str(settings.get("dbname", "")):
-        hint = "Write postgresql://USER@HOST:PORT/DATABASE, with the password in PGPASSWORD."
-        raise UsageError(f"{public_url} is not a valid PostgreSQL URL", hint=hint)
-    try:
-        timeout = settings.get("connect_timeout", 10)
-        with psycopg.connect(url, autocommit=True, connect_timeout=timeout) as connection:
+        with psycopg.connect(conninfo, autocommit=True) as connection:
             connection.execute("SET default_transaction_read_only = on; SET statement_timeout = '120s'")
 
             def rows(sql: str) -> list[Row]:

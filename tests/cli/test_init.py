@@ -271,3 +271,22 @@ def test_a_postgresql_database_is_linked_by_its_foreign_keys(gateway, tmp_path, 
     assert gateway("check").out.endswith("with no warnings.\n")
     absent = gateway("init", url.replace("@", ":hunter2@") + "x", "--force")
     assert absent.status == 1 and "does not exist" in absent.err and "hunter2" not in absent.err
+
+
+def test_a_password_in_the_url_serves_until_the_draft_is_written(gateway, tmp_path, postgres, monkeypatch):
+    url = postgres.new_database()
+    with psycopg.connect(url) as shop:
+        shop.execute(SHOP)
+    url = postgres.require_password(url, "hunter2")
+    outcome = gateway("init", f"{url}?password=hunter2&pool_size=2", "--unit", "patient")
+    assert_the_shop(outcome, tmp_path)
+    assert f'source = "{url}?pool_size=2"' in (tmp_path / "gateway.toml").read_text()
+    assert "PGPASSWORD" in outcome.out and gateway("check").status == 1
+    monkeypatch.setenv("PGPASSWORD", "hunter2")
+    assert gateway("check").status == 0
+
+
+@pytest.mark.parametrize("rest", ["127.0.0.1:1/db?password=hun@ter2", "ann:hun/ter2@127.0.0.1:1/db"])
+def test_no_part_of_a_password_is_quoted_from_a_malformed_url(gateway, rest):
+    outcome = gateway("init", f"postgresql://{rest}", "--unit", "id")
+    assert outcome.status == 2 and "percent-encoded" in outcome.err and "ter2" not in outcome.err

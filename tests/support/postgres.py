@@ -56,6 +56,16 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
 
+    def require_password(self, url, password):
+        """The URL of that database for a new role, which gets in only with this password."""
+        role = f"role_{next(self._names)}"
+        rules = self.folder / "data" / "pg_hba.conf"
+        rules.write_text(f"host all {role} 127.0.0.1/32 scram-sha-256\n{rules.read_text()}")
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute("SELECT pg_reload_conf()")
+            connection.execute(f"CREATE ROLE {role} LOGIN PASSWORD '{password}' IN ROLE pg_read_all_data")
+        return url.replace("//postgres@", f"//{role}@")
+
 
 @pytest.fixture(scope="session")
 def postgres():
