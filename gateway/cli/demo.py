@@ -109,11 +109,10 @@ def _prepare_ledger(policy: Policy, password: str) -> bool:
     """Add the analysts that are missing. Gives whether `password` is still the analyst's."""
     from fractions import Fraction
 
-    from scramp import ScramMechanism
-
     from accountant import UnknownAnalyst
     from gateway.cli.tour import ANALYST, INTERN, INTERN_QUESTIONS
     from gateway.ledger import open_accountant, owner_errors
+    from gateway.logins import matches
     from gateway.users import add_user, new_password, verifier_for
 
     with owner_errors(), open_accountant(policy, create=True) as accountant:
@@ -131,6 +130,4 @@ def _prepare_ledger(policy: Policy, password: str) -> bool:
                 add_user(accountant, policy, name, secret, epsilon=epsilon, queries=queries)
                 budget = accountant.standing(name).budget
                 print(f"Added {name}, with epsilon {float(budget.epsilon):g} for {budget.queries} queries.")
-        verifier = verifier_for(accountant, ANALYST)
-    _, stored_key, _, _ = ScramMechanism().make_auth_info(password, verifier.iterations, verifier.salt)
-    return bool(stored_key == verifier.stored_key)
+        return matches(verifier_for(accountant, ANALYST), password)

@@ -47,6 +47,8 @@ def test_the_tour_and_a_second_run_that_keeps_the_spending(gateway, tmp_path):
 
     gateway("user", "passwd", "analyst", "-c", policy, "--password-stdin", stdin=b"my own")
     assert "//analyst@" in psql_line(gateway("demo", "--no-serve").out)
+    policy.with_name(".demo-password").write_bytes(b"\xff")
+    assert "//analyst@" in psql_line(gateway("demo", "--no-serve").out)
 
 
 @pytest.mark.parametrize("name", ["gateway.toml", "ledger.db", "README.md"])
