@@ -127,12 +127,13 @@ def _misfits(table: TableSchema, fit: TableFit, found: Inspection) -> Iterator[s
 
 
 def _undeclared(schema: Schema, table: TableSchema) -> Iterator[str]:
+    from gateway.policy.schema import identifying_columns
+
     if table.public:
         return
     if table.max_rows is None:
         yield f"{table.name} has no max_rows, so each query spends part of its price to find a limit"
-    keys = {table.unit, table.via and table.via.column}
-    keys |= {other.via.key for other in schema.values() if other.via and other.via.table == table.name}
+    keys = identifying_columns(schema, table)
     columns = [column for column in table.columns if column.name not in keys]
     if loose := [it.name for it in columns if it.type.is_number and None in (it.low, it.high)]:
         yield f"{table.name}: without min and max, a sum or an average is less accurate: {', '.join(loose)}"

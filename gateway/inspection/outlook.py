@@ -15,7 +15,7 @@ from gateway.inspection.names import as_typed
 from gateway.plan.explain import expected_margin
 from gateway.plan.model import Plan, Public
 from gateway.plan.planner import plan
-from gateway.policy.schema import Schema, TableSchema
+from gateway.policy.schema import Schema, TableSchema, identifying_columns
 from gateway.settings import Settings
 from gateway.sql.bind import bind
 from gateway.sql.fold import fold
@@ -33,7 +33,7 @@ class Outlook:
 
 def typical_margins(schema: Schema, budget: Budget, cap: Budget) -> Iterator[Outlook]:
     for table in schema.values():
-        for sql in () if table.public else _typical_queries(table):
+        for sql in () if table.public else _typical_queries(schema, table):
             try:
                 planned = _planned(sql, schema, budget, cap)
             except Refused as refusal:
@@ -63,8 +63,8 @@ def _count_margin(budget: Budget, cap: Budget) -> float:
     return price.noise.deviation(1) * price.noise.tail(_RISK / 2)
 
 
-def _typical_queries(table: TableSchema) -> Iterator[str]:
-    keys = (table.unit, table.via and table.via.column)
+def _typical_queries(schema: Schema, table: TableSchema) -> Iterator[str]:
+    keys = identifying_columns(schema, table)
     columns = [column for column in table.columns if column.name not in keys]
     source = f"FROM {as_typed(table.name)}"
     yield f"SELECT count(*) {source}"

@@ -68,3 +68,9 @@ class TableSchema:
 
 
 Schema: TypeAlias = Mapping[str, TableSchema]
+
+
+def identifying_columns(schema: Schema, table: TableSchema) -> set[str]:
+    """Its unit, its link to an owner, and the keys that the schema's other tables link to."""
+    keys = [via.key for other in schema.values() if (via := other.via) and via.table == table.name]
+    return {name for name in (table.unit, table.via.column if table.via else None, *keys) if name}

@@ -12,7 +12,7 @@ from accountant.accountant import HISTORY_LENGTH
 from gateway import pgtypes
 from gateway.formats.answers import answer_csv, answer_json, budget_json, json_value
 from gateway.formats.text import json_text
-from gateway.policy.schema import ColumnSchema, Schema, TableSchema
+from gateway.policy.schema import ColumnSchema, Schema, TableSchema, identifying_columns
 from gateway.result import Quote, Result
 from gateway.session import Session
 from gateway.statements import visible
@@ -141,8 +141,7 @@ def _details(result: Result) -> dict[str, object]:
 
 
 def _table(table: TableSchema, tables: Schema) -> dict[str, object]:
-    identifiers = {table.unit, table.via.column if table.via else None}
-    identifiers |= {via.key for other in tables.values() if (via := other.via) and via.table == table.name}
+    identifiers = identifying_columns(tables, table)
     return {
         "name": table.name,
         "description": table.description,

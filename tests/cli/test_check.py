@@ -70,6 +70,12 @@ def test_the_margins_are_those_of_real_answers(gateway, tmp_path):
         assert 0.99 * margin <= promised <= 1.01 * margin
 
 
+def test_no_typical_query_is_on_a_key(gateway, tmp_path):
+    tables = TABLES.replace("columns.age", "columns.visit = { min = 1, max = 9 }\ncolumns.age")
+    write_policy(tmp_path, tables, visits=VISITS, charges=CHARGES)
+    assert re.findall(r"(?:sum|avg)\(\w+\)", gateway("check").out) == ["sum(age)", "avg(age)"]
+
+
 def test_a_better_rule_is_named_until_something_is_spent(gateway, tmp_path):
     write_policy(tmp_path, SURVEY, t=NUMBERS)
     assert "composition" not in gateway("check").out
