@@ -121,6 +121,8 @@ class Connection:
                 hint="The limit is login_seconds, under [server] in the policy.",
                 sqlstate="57014",
             ) from None
+        except ConnectionResetError:  # how a load balancer ends its probes
+            raise _Left from None
         self._server.admit(self)
         self._session = Session(
             self._server.service,

@@ -2,6 +2,7 @@ import asyncio
 import shutil
 import socket
 import ssl
+import struct
 import subprocess
 import threading
 
@@ -79,6 +80,20 @@ def test_a_driver_cancels_its_own_query_over_tls(secure, pair):
 def test_loopback_may_still_use_plaintext(secure):
     with secure.connect(sslmode="disable") as connection:
         assert not connection.pgconn.ssl_in_use
+
+
+def test_a_probe_that_hangs_up_is_not_logged(pair, tmp_path):
+    if shutil.which("pg_isready") is None:
+        missing("pg_isready")
+    with ServerProcess(copy_clinic(tmp_path), "--tls-cert", pair[0], "--tls-key", pair[1]) as server:
+        before = server.log()
+        with RawClient(server.port) as balancer:  # it closes with a reset
+            balancer.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        for mode in ("prefer", "require", "disable"):
+            # With a password in its environment it would try that, and so be more than a probe.
+            command = [shutil.which("pg_isready"), "-d", f"host=127.0.0.1 port={server.port} sslmode={mode}"]
+            subprocess.run(command, env={"HOME": str(tmp_path)}, check=True, capture_output=True)
+    assert server.log() == before
 
 
 def test_plaintext_sent_with_the_request_does_not_survive_the_handshake(secure):
