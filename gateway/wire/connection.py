@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from accountant import LedgerError
 from gateway.errors import AccessRevoked, GatewayError, InternalError
+from gateway.logs import fields
 from gateway.session import Session
 from gateway.users import verifier_for
 from gateway.wire import backend, frontend
@@ -177,7 +178,7 @@ class Connection:
         signature = exchange.verify(proof.data)
         if signature is None or not self._has_access(user):
             throttle.failed(key, time.monotonic())
-            log.warning("failed log-in as %r from %s", user[:63], self._address)
+            log.warning("failed log-in", extra=fields(user=user[:63], address=self._address))
             self._pause(FIRST_DELAY)
             raise Fatal(
                 f'password authentication failed for user "{user[:63]}"',

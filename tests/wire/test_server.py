@@ -127,8 +127,8 @@ def test_an_unknown_user_looks_like_a_wrong_password_and_both_are_logged(server,
     (_, known), (salt, unknown), (same_salt, _) = attempt(user), attempt("no\nbody"), attempt("no\nbody")
     assert known == unknown and fields(known[-1])["C"] == "28P01"
     assert salt == same_salt
-    assert f"failed log-in as '{user}' from 127.0.0.1" in server.log()
-    assert "failed log-in as 'no\\nbody'" in server.log()
+    assert f'failed log-in user="{user}" address="127.0.0.1"' in server.log()
+    assert 'failed log-in user="no\\nbody"' in server.log()
     assert server.share_spent(user) == 0
 
 
