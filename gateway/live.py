@@ -13,7 +13,7 @@ from gateway.policy import ColumnPolicy, Policy
 from gateway.policy.columns import stated_type, table_schema, type_name
 from gateway.policy.fields import Mistake, shown, suggestion
 from gateway.policy.schema import Schema
-from gateway.policy.tables import linked_columns
+from gateway.policy.tables import linked_columns, reject_reading_keys
 
 
 def open_live(policy: Policy) -> tuple[Adapter, Schema, list[str]]:
@@ -64,13 +64,7 @@ class _Opening:
 
     def _describe(self, name: str) -> SourceTable:
         table = self._policy.tables[name]
-        for_files = [("read", word) for word in table.read.model_fields_set] + [
-            ("columns", column, word)
-            for column, facts in table.columns.items()
-            for word in facts.model_fields_set & {"dates", "missing"}
-        ]
-        if for_files:
-            raise Mistake(("tables", name, *for_files[0]), "this key is only for CSV files and workbooks")
+        reject_reading_keys(name, table)
         try:
             if table.file:
                 return self._adapter.describe_files(table.file)

@@ -22,7 +22,7 @@ from gateway.policy import ColumnPolicy, Policy
 from gateway.policy.columns import column_schema, implied_type, stated_type, table_schema
 from gateway.policy.fields import Mistake, shown
 from gateway.policy.schema import Schema
-from gateway.policy.tables import linked_columns
+from gateway.policy.tables import linked_columns, reject_reading_keys
 from gateway.terminal import progress_bar
 
 
@@ -120,13 +120,7 @@ class _Opening:
                 folder = self._policy.path.parent
                 origin = self._adapter.open_files(folder, table.file, table.read.reading(), table.columns)
         if origin.has_types:
-            keys = [("read", word) for word in table.read.model_fields_set] + [
-                ("columns", column, word)
-                for column, facts in table.columns.items()
-                for word in facts.model_fields_set & {"dates", "missing"}
-            ]
-            if keys:
-                raise Mistake(("tables", name, *keys[0]), "this key is only for CSV files and workbooks")
+            reject_reading_keys(name, table)
         return origin
 
     def _unlisted(self, name: str) -> dict[str, ColumnPolicy]:

@@ -9,6 +9,7 @@ from itertools import count
 from typing import cast
 
 from adapters import build
+from adapters.limits import integer_limit
 from adapters.tree import Column, Expr, Project, Scan
 from adapters.types import Kind, Value
 from gateway.core.cells import MAX_CELLS, Axis, Cells
@@ -105,7 +106,7 @@ def _strays(column: ColumnSchema) -> tuple[Value, ...]:
     if column.type.kind is not Kind.INTEGER:
         return ()
     ends = cast("tuple[int, ...]", column.values or (column.low, column.high))
-    most = 2 ** {5: 15, 10: 31}.get(column.type.precision or 0, 63)
+    most = integer_limit(column.type)
     beyond = tuple(value for value in (min(ends) - 1, max(ends) + 1) if -most <= value < most)
     return beyond[-1:] if column.values else beyond
 

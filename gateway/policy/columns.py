@@ -11,6 +11,7 @@ from fractions import Fraction
 from typing import Any
 
 from adapters import types
+from adapters.limits import integer_limit
 from adapters.types import Kind, Type, Value
 from gateway.policy.fields import Constant, Mistake, shown, suggestion
 from gateway.policy.model import ColumnPolicy, PmwPolicy, TablePolicy
@@ -35,7 +36,6 @@ _TYPE_OF_CONSTANT = {
     bool: types.BOOLEAN,
     str: types.TEXT,
 }
-_INTEGER_BITS = {types.SMALLINT: 15, types.INTEGER: 31, types.BIGINT: 63}
 
 
 def type_name(type: Type) -> str:
@@ -143,7 +143,7 @@ def _is_number(value: Constant) -> bool:
 
 def _limits(type: Type) -> tuple[Decimal, Decimal]:
     if type.kind is Kind.INTEGER:
-        return Decimal(-(2 ** _INTEGER_BITS[type])), Decimal(2 ** _INTEGER_BITS[type] - 1)
+        return Decimal(-integer_limit(type)), Decimal(integer_limit(type) - 1)
     most = Decimal(f"{'9' * (type.precision or 0)}e-{type.scale}")
     return most.copy_negate(), most
 

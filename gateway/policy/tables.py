@@ -50,6 +50,18 @@ def linked_columns(tables: Mapping[str, TablePolicy]) -> list[list[tuple[str, st
     return groups
 
 
+def reject_reading_keys(name: str, table: TablePolicy) -> None:
+    """For a table whose source has types of its own, so that no cell is read from text."""
+    keys = [("read", word) for word in sorted(table.read.model_fields_set)] + [
+        ("columns", column, word)
+        for column, facts in table.columns.items()
+        for word in ("dates", "missing")
+        if word in facts.model_fields_set
+    ]
+    if keys:
+        raise Mistake(("tables", name, *keys[0]), "this key is only for CSV files and workbooks")
+
+
 def _check_names(key: tuple[str, ...], names: Iterable[str]) -> None:
     seen: dict[str, str] = {}
     for name in names:
