@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gateway.cli.common import report
-from gateway.cli.output import tell
+from gateway.cli.output import counted, tell
 from gateway.errors import GatewayError, UsageError
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def session_for(service: Service, analyst: str, settings: Settings, sql: str) ->
 
     standing_of(service, analyst)  # an unknown name is the owner's mistake, not the statement's
     if count := len(service.warnings):
-        tell("warning", f"the owner has {count} warning{'s' * (count > 1)} to read; run `gateway check`")
+        tell("warning", f"the owner has {counted(count, 'warning')} to read; run `gateway check`")
     session = Session(service, analyst)
     session.settings = settings
     try:

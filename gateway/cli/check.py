@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 from gateway.cli.common import ConfigOption
-from gateway.cli.output import plain, print_table
+from gateway.cli.output import counted, plain, print_table
 from gateway.errors import GatewayError
 
 if TYPE_CHECKING:
@@ -49,16 +49,12 @@ def check(config: ConfigOption = None) -> None:
             print(f"{label}: {plain(text)}")
     if found.errors:
         raise GatewayError("\n".join(error.message for error in found.errors), hint=found.errors[0].hint)
-    count = _counted(len(warnings), "warning") if warnings else "no warnings"
+    count = counted(len(warnings), "warning") if warnings else "no warnings"
     print(f"The policy and its data load, with {count}.")
 
 
-def _counted(count: int, one: str, many: str | None = None) -> str:
-    return f"1 {one}" if count == 1 else f"{count:,} {many or one + 's'}"
-
-
 def _show_table(table: TableSchema, fit: TableFit, found: Inspection) -> None:
-    facts = [_counted(fit.rows, "row")]
+    facts = [counted(fit.rows, "row")]
     if table.public:
         facts.append("public")
     elif table.one_row_per_unit:
@@ -66,13 +62,13 @@ def _show_table(table: TableSchema, fit: TableFit, found: Inspection) -> None:
     else:
         way = f"through {table.via.table}" if table.via else f"by {table.unit}"
         facts[0] += (
-            f" of {_counted(fit.people or 0, 'person', 'people')} ({way}), at most {fit.most_rows:,} each"
+            f" of {counted(fit.people or 0, 'person', 'people')} ({way}), at most {fit.most_rows:,} each"
         )
         if fit.heavy_people is not None:
             facts.append(f"{fit.heavy_people:,} over max_rows = {table.max_rows:,}")
         if table.name in found.unowned:
-            facts.append(f"{_counted(found.unowned[table.name], 'row')} without an owner")
-    print(plain(f"{table.name}: {'; '.join(facts)}").join("\n\n"))
+            facts.append(f"{counted(found.unowned[table.name], 'row')} without an owner")
+    print("\n" + plain(f"{table.name}: {'; '.join(facts)}"), end="\n\n")
     unfit = {it.column: it.count for it in found.findings.get(table.name, ()) if it.unfit}
     if fit.columns:
         print_table(
@@ -102,14 +98,14 @@ def _column_row(
     limits = f"{low} to {high}" if low and high else f"from {low}" if low else f"up to {high}" if high else ""
     unparsed = unfit.get(column.name, 0)
     counts = ("" if count is None else f"{count:,}" for count in (nulls - unparsed, unparsed, *outside))
-    declared = _counted(len(column.values), "value") if column.values else limits
+    declared = counted(len(column.values), "value") if column.values else limits
     return [column.name, type_name(column.type), declared, *counts]
 
 
 def _misfits(table: TableSchema, fit: TableFit, found: Inspection) -> Iterator[str]:
     if fit.heavy_people:
         yield (
-            f"{table.name}: {_counted(fit.heavy_people, 'person has', 'people have')} more than max_rows, "
+            f"{table.name}: {counted(fit.heavy_people, 'person has', 'people have')} more than max_rows, "
             f"so a count of all rows falls short by {fit.excess_rows:,}"
         )
     told = {it.column for it in found.findings.get(table.name, ()) if it.unlisted}
@@ -117,11 +113,11 @@ def _misfits(table: TableSchema, fit: TableFit, found: Inspection) -> Iterator[s
         name = f"{table.name}.{it.column.name}"
         if not table.public and (outside := (it.below or 0) + (it.above or 0)):
             effect = "clamped to them in aggregates" if it.column.type.is_number else "missing from groups"
-            yield f"{name}: {_counted(outside, 'value')} outside the bounds, and {effect}"
+            yield f"{name}: {counted(outside, 'value')} outside the bounds, and {effect}"
         if it.unlisted and it.column.name not in told:
-            yield f"{name}: {_counted(it.unlisted, 'cell')} outside the declared values"
+            yield f"{name}: {counted(it.unlisted, 'cell')} outside the declared values"
         if it.column.not_null and it.nulls:
-            yield f"{name}: {_counted(it.nulls, 'NULL')} despite not_null, which skews count and avg"
+            yield f"{name}: {counted(it.nulls, 'NULL')} despite not_null, which skews count and avg"
         if it.holds_total:
             yield f"{name}: one value is the sum of all others; if its row is a total, remove it"
 
@@ -145,7 +141,7 @@ def _show_margins(policy: Policy, schema: Schema) -> None:
     from gateway.users import analyst_budget
 
     budget = analyst_budget(policy)
-    queries = _counted(budget.queries, "query", "queries")
+    queries = counted(budget.queries, "query", "queries")
     print(f"\nA new analyst has epsilon {float(budget.epsilon):g} for {queries}. At that price:\n")
     outlooks = typical_margins(schema, budget, cap_of(policy))
     print_table(("query", "95% margin"), ((outlook.sql, outlook.margin) for outlook in outlooks))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from gateway.cli.analyst import PayerOption, priced_settings, session_for, standing_of
-from gateway.cli.common import ConfigOption
+from gateway.cli.common import ConfigOption, FormatOption
 from gateway.cli.output import Format
 from gateway.errors import Refused, UsageError
 
@@ -47,7 +47,7 @@ def learn(
     learner: Annotated[
         LearnerName, typer.Option(help="Who picks a rule in each period.")
     ] = LearnerName.HEDGE,
-    format: Annotated[Format, typer.Option("--format", "-f", help="How to print the answer.")] = Format.TABLE,
+    format: FormatOption = Format.TABLE,
     epsilon: Annotated[
         str | None, typer.Option(metavar="E", help="The price of all the losses together.")
     ] = None,

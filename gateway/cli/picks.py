@@ -9,7 +9,7 @@ from dataclasses import replace
 from accountant import Standing
 from gateway import pgtypes
 from gateway.cli import answers
-from gateway.cli.output import Format, print_json
+from gateway.cli.output import Format, counted, print_json
 from gateway.errors import GatewayError
 from gateway.formats.answers import budget_json, notices_of
 from gateway.learning.rules import Choice
@@ -32,7 +32,7 @@ def usable(released: Result) -> Result:
         )
     notices = released.notices
     if dropped := len(released.rows) - len(kept):
-        notices += (Notice(f"left out {dropped} row{'s' * (dropped > 1)} with a NULL period or loss"),)
+        notices += (Notice(f"left out {counted(dropped, 'row')} with a NULL period or loss"),)
     margins = released.margins and [released.margins[index] for index in kept]
     return replace(released, rows=[released.rows[index] for index in kept], margins=margins, notices=notices)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gateway.cli.common import FormatOption
-from gateway.cli.output import Format, print_csv, print_json, print_table
+from gateway.cli.output import Format, counted, print_csv, print_json, print_table
 from gateway.errors import UsageError
 
 if TYPE_CHECKING:
@@ -80,18 +80,14 @@ def _impossible(planner: Planner, rows: int | None, queries: int | None, width: 
     wanted = "a useful width" if width is None else f"a width of {width:g}"
     return UsageError(
         f"no budget up to ε = {float(planner.most_epsilon):g} gives {wanted}"
-        f" for {_counted(count, 'query', 'queries')} on {_counted(units, 'row', 'rows')}",
+        f" for {counted(count, 'query', 'queries')} on {counted(units, 'row')}",
         hint="\n".join(["These are possible:", *possible]) if possible else "Allow a larger --max-epsilon.",
     )
 
 
 def _sentence(found: Plan) -> str:
-    queries = _counted(found.queries, "query", "queries")
+    queries = counted(found.queries, "query", "queries")
     return f"{queries} on {found.units:,} rows, each within ±{_rounded_up(found.width)}"
-
-
-def _counted(count: int, one: str, many: str) -> str:
-    return f"{count:,} {one if count == 1 else many}"
 
 
 def _rounded_up(width: float) -> str:

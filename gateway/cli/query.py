@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gateway.cli.analyst import PayerOption, priced_settings, session_for, standing_of
-from gateway.cli.common import ConfigOption
+from gateway.cli.common import ConfigOption, FormatOption
 from gateway.cli.output import Format
 from gateway.errors import UsageError
 
@@ -24,7 +24,7 @@ def query(
         str, typer.Argument(metavar="SQL", help="The query, or - to read it from standard input.")
     ],
     analyst: PayerOption,
-    format: Annotated[Format, typer.Option("--format", "-f", help="How to print the answer.")] = Format.TABLE,
+    format: FormatOption = Format.TABLE,
     epsilon: Annotated[
         str | None, typer.Option(metavar="E", help="The price: this query's own epsilon.")
     ] = None,
