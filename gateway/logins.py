@@ -53,7 +53,7 @@ def has_expired(login: Login) -> bool:
     return login.expires is not None and login.expires <= utc_now()
 
 
-def verifier_of(accountant: Accountant, name: str) -> tuple[ScramVerifier, bool]:
+def verifier_and_role(accountant: Accountant, name: str) -> tuple[ScramVerifier, bool]:
     """An analyst's or an owner's, and whether it is an owner's. No password matches an unknown name's."""
     verifier, owner = verifier_for(accountant, name), accountant.login(OWNER, name)
     if owner is None:

@@ -17,7 +17,8 @@ from gateway.ledger import owner_errors
 from gateway.policy import Policy
 from gateway.read_lock import ReadLock
 from gateway.result import Result
-from gateway.service import PreparedQuery, Service
+from gateway.service import Service
+from gateway.statements import PreparedQuery
 
 log = logging.getLogger("gateway.reloading")
 

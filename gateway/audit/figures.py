@@ -18,7 +18,7 @@ Figures = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Line:
-    scope: str  # overall, team or analyst
+    scope: str  # overall, team, member or analyst
     name: str
     figures: Figures
 

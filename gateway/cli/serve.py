@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
     from gateway.policy import Policy
     from gateway.reloading import ReloadingService
-    from gateway.running import FrontEnd, Supervisor
     from gateway.service import Service
+    from gateway.supervisor import FrontEnd, Supervisor
     from gateway.wire.server import Server
     from gateway.wire.tls import Tls
 
@@ -57,7 +57,7 @@ def serve(
 ) -> None:
     """Serve the policy's tables to PostgreSQL clients. SIGHUP reloads the policy and the data."""
     from gateway.policy import load_policy
-    from gateway.running import Supervisor
+    from gateway.supervisor import Supervisor
     from gateway.wire.listener import listen
     from gateway.wire.tls import load_tls
 
@@ -88,7 +88,7 @@ def run_server(service: Service, listener: socket, *, http: socket | None = None
     """Serve without TLS on sockets from `listen` until a signal comes, and close the service."""
     from gateway.policy import load_policy
     from gateway.reloading import ReloadingService
-    from gateway.running import Supervisor
+    from gateway.supervisor import Supervisor
 
     log_to_stderr(LogFormat.TEXT)
     path = service.policy.path

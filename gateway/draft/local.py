@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 from adapters.base import SourceError
 from adapters.duckdb.adapter import DuckDBAdapter
-from adapters.duckdb.cells import native_type
+from adapters.duckdb.cells import native_type, quote
 from adapters.duckdb.detect import Detected
 from adapters.duckdb.origins import SOURCE, Origin, SourceColumn
 from adapters.duckdb.sheets import TextFiles
@@ -24,7 +24,7 @@ from adapters.files.locate import FileFormat, format_of
 from adapters.files.spelling import Remark
 from adapters.reading import DAY_FIRST, MONTH_FIRST, Reading, Undecided
 from adapters.tree import ROW_ID
-from gateway.draft.model import PREVIEW_ROWS, DraftColumn, DraftTable, Survey, quoted
+from gateway.draft.model import PREVIEW_ROWS, DraftColumn, DraftTable, Survey
 from gateway.errors import GatewayError, UsageError
 from gateway.policy.schema import Via
 from gateway.terminal import progress_bar
@@ -182,7 +182,7 @@ class _Finder:
             if (type := native_type(column.engine_type))
         ]
         self._adapter.load(TableSpec(name, origin, specs))
-        return DraftTable(name, quoted(name), [DraftColumn(spec.name, spec.type) for spec in specs])
+        return DraftTable(name, quote(name), [DraftColumn(spec.name, spec.type) for spec in specs])
 
     def _text_table(
         self,
@@ -225,7 +225,7 @@ class _Finder:
         if pinned.extra_rows != reading.extra_rows:
             self.survey.notes.append(f"{name}: totals or notes at the end are left out (extra_rows)")
         return DraftTable(
-            name, quoted(name), columns, reading=replace(pinned, decimal=reading.decimal or unmarked)
+            name, quote(name), columns, reading=replace(pinned, decimal=reading.decimal or unmarked)
         )
 
     def _keep(self, table: DraftTable) -> None:

@@ -67,7 +67,3 @@ class Survey:
 
     def counts(self, sql: str) -> list[int]:
         return [int(count or 0) for count in self.rows(sql)[0]]  # type: ignore[arg-type]
-
-
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

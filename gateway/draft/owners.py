@@ -6,7 +6,8 @@ import re
 from dataclasses import dataclass
 
 from adapters import types
-from gateway.draft.model import DraftColumn, DraftTable, Survey, quoted
+from adapters.duckdb.cells import quote
+from gateway.draft.model import DraftColumn, DraftTable, Survey
 from gateway.errors import UsageError
 from gateway.policy.fields import suggestion
 from gateway.policy.schema import Via
@@ -137,13 +138,13 @@ def _links(survey: Survey) -> list[_Link]:
 
 
 def _is_unique(survey: Survey, table: DraftTable, column: DraftColumn) -> bool:
-    name = quoted(column.name)
+    name = quote(column.name)
     return survey.counts(f"SELECT count({name}) - count(DISTINCT {name}) FROM {table.relation} AS t") == [0]
 
 
 def key_text(alias: str, column: str) -> str:
     """Comparable across the types that one key has in several files: 7, 7.0 and 007."""
-    return rf"ltrim(regexp_replace(CAST({alias}.{quoted(column)} AS text), '\.0$', ''), '0')"
+    return rf"ltrim(regexp_replace(CAST({alias}.{quote(column)} AS text), '\.0$', ''), '0')"
 
 
 def _mostly_meets(survey: Survey, link: _Link) -> bool:
@@ -180,7 +181,7 @@ def _align(survey: Survey, members: list[tuple[DraftTable, DraftColumn]]) -> Non
     def whole(table: DraftTable, column: DraftColumn) -> bool:
         if column.has_strays or not column.type.is_number:
             return column.is_code and not column.has_strays
-        name = quoted(column.name)
+        name = quote(column.name)
         odd = f"{name} <> floor({name}) OR abs({name}) >= {2**53 if column.type.is_float else 2**63}"
         return survey.counts(f"SELECT count(*) FROM {table.relation} AS t WHERE {odd}") == [0]
 

@@ -9,8 +9,9 @@ from itertools import groupby
 
 from adapters import types
 from adapters.base import SourceError
+from adapters.duckdb.cells import quote
 from adapters.types import Row
-from gateway.draft.model import PREVIEW_ROWS, DraftColumn, DraftTable, Survey, quoted
+from gateway.draft.model import PREVIEW_ROWS, DraftColumn, DraftTable, Survey
 from gateway.errors import GatewayError, UsageError
 from gateway.policy.schema import Via
 
@@ -109,8 +110,8 @@ def _add_tables(survey: Survey) -> None:
                 survey.notes.append(f"{name}: {column} is left out, since {type_name} is not supported")
         if not columns:
             continue
-        names = [quoted(column.name) for column in columns]
-        relation = f"(SELECT {', '.join(names)} FROM {quoted(name)} LIMIT {SAMPLE_ROWS})"
+        names = [quote(column.name) for column in columns]
+        relation = f"(SELECT {', '.join(names)} FROM {quote(name)} LIMIT {SAMPLE_ROWS})"
         texts = ", ".join(f"{column}::text" for column in names)
         survey.tables.append(
             DraftTable(
@@ -118,6 +119,6 @@ def _add_tables(survey: Survey) -> None:
                 relation,
                 columns,
                 references=[Via(*map(str, key[1:])) for key in keys if key[0] == name],
-                preview=survey.rows(f"SELECT {texts} FROM {quoted(name)} LIMIT {PREVIEW_ROWS}"),
+                preview=survey.rows(f"SELECT {texts} FROM {quote(name)} LIMIT {PREVIEW_ROWS}"),
             )
         )

@@ -6,8 +6,9 @@ import re
 from datetime import date
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 
+from adapters.duckdb.cells import quote
 from adapters.types import Kind
-from gateway.draft.model import DraftColumn, DraftTable, Survey, quoted
+from gateway.draft.model import DraftColumn, DraftTable, Survey
 from gateway.draft.owners import is_id, key_text
 
 LEAST_PEOPLE = 10  # who must share a value for it to be suggested
@@ -58,7 +59,7 @@ def _owned_rows(survey: Survey, table: DraftTable) -> tuple[str, str | None]:
     while (via := table.via) and (parent := survey.table(via.table)):
         condition = f"{key_text(f't{step}', via.column)} = {key_text(f't{step + 1}', via.key)}"
         rows, table, step = f"{rows} JOIN {parent.relation} AS t{step + 1} ON {condition}", parent, step + 1
-    return rows, f"t{step}.{quoted(table.unit)}" if table.unit else None
+    return rows, f"t{step}.{quote(table.unit)}" if table.unit else None
 
 
 def _max_rows(survey: Survey, rows: str, owner: str) -> int:
@@ -72,7 +73,7 @@ def _max_rows(survey: Survey, rows: str, owner: str) -> int:
 
 
 def _suggest_bounds(survey: Survey, table: DraftTable, column: DraftColumn) -> None:
-    value = f"extract(year FROM {quoted(column.name)})" if column.type.is_time else quoted(column.name)
+    value = f"extract(year FROM {quote(column.name)})" if column.type.is_time else quote(column.name)
     usable = f"{value} BETWEEN 1 AND 9999" if column.type.is_time else f"{value} BETWEEN -1e15 AND 1e15"
     ((low, high, complete),) = survey.rows(
         f"SELECT min({value}), max({value}), count(*) = (SELECT count(*) FROM {table.relation} AS whole) "
@@ -105,7 +106,7 @@ def _suggest_bounds(survey: Survey, table: DraftTable, column: DraftColumn) -> N
 def _suggest_values(
     survey: Survey, table: DraftTable, column: DraftColumn, rows: str, owner: str | None
 ) -> None:
-    value = f"CAST(t0.{quoted(column.name)} AS text)"
+    value = f"CAST(t0.{quote(column.name)} AS text)"
     frequent = survey.rows(
         f"SELECT {value}, count(*), sum(count(*)) OVER () FROM {table.relation} AS t0 "
         f"WHERE {value} IS NOT NULL GROUP BY 1 ORDER BY 2 DESC LIMIT {MOST_VALUES}"

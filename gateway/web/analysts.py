@@ -16,7 +16,7 @@ from gateway.policy.schema import ColumnSchema, Schema, TableSchema, identifying
 from gateway.result import Quote, Result
 from gateway.session import Session
 from gateway.statements import visible
-from gateway.web import asking, models
+from gateway.web import models, questions
 from gateway.web.auth import Analyst, AuthenticatedRoute
 from gateway.web.context import Context, Shared
 
@@ -49,7 +49,7 @@ async def query(
     """Answer a query, and charge the analyst's budget for it."""
 
     def work(session: Session) -> Response:
-        result = asking.answer(session, question)
+        result = questions.answer(session, question)
         if format == "csv":
             download = {"Content-Disposition": 'attachment; filename="answer.csv"'}
             return Response(answer_csv(result), media_type="text/csv", headers=download)
@@ -64,7 +64,7 @@ async def explain(question: models.Question, request: Request, analyst: Analyst,
     """A query's price and expected margins. It is free, and reads no data."""
 
     def work(session: Session) -> Response:
-        quote = asking.explain(session, question)
+        quote = questions.explain(session, question)
         return json_response(_quote(quote, _standing(context, analyst)))
 
     return await _in_session(request, context, analyst, work)

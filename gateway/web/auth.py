@@ -80,7 +80,7 @@ async def _by_password(context: Context, address: str, encoded: str) -> Identity
     if turn is None:
         raise Problem(429, "too many failed log-ins", hint="Wait a minute and try again.", sqlstate="28000")
     await asyncio.sleep(turn - now)
-    verifier, is_owner = await run_in_threadpool(logins.verifier_of, context.service.accountant, name)
+    verifier, is_owner = await run_in_threadpool(logins.verifier_and_role, context.service.accountant, name)
     if not await run_in_threadpool(logins.matches, verifier, password):
         throttle.failed(key, time.monotonic())
         log.warning("failed log-in", extra=fields(user=name[:63], address=address))
@@ -102,7 +102,7 @@ def _by_token(context: Context, token: str) -> Identity:
 
 def _by_sign_in(context: Context, key: str) -> Identity:
     if found := context.sign_ins.find(key, context.service.policy.server.idle_seconds):
-        verifier, is_owner = logins.verifier_of(context.service.accountant, found.name)
+        verifier, is_owner = logins.verifier_and_role(context.service.accountant, found.name)
         if verifier == found.verifier:
             return Identity(found.name, is_owner)
         context.sign_ins.end(key)

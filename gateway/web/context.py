@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from gateway.reloading import ReloadingService
-from gateway.running import Supervisor
+from gateway.supervisor import Supervisor
 from gateway.web.sign_ins import SignIns
 from gateway.web.workers import Workers
 from gateway.wire.server import Server
