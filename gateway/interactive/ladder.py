@@ -20,7 +20,7 @@ from gateway.interactive.guessing import Guessing, measured_part
 from gateway.interactive.parts import Part, cannot, name_of, term_of
 from gateway.mechanisms.sparse import Epoch
 from gateway.mechanisms.stored import Floats
-from gateway.plan.model import Table
+from gateway.plan.model import GroupingSet, Table
 from gateway.queries.normal import flatten
 from gateway.release.epochs import Probe
 from gateway.result import Notice
@@ -36,12 +36,11 @@ class Ladder(Guessing):
     one_sided = True
 
     def prepare(self) -> Sequence[object]:
-        tables = self.asking.plan.tables
-        estimators = [one for table in tables for part in table.sets for one in part.estimators]
-        average = estimators[0]
-        if len(estimators) > 1 or not isinstance(average, Moments) or average.function != "avg":
-            raise cannot(self.asking, "answer anything but one average", _FORM)
-        measurement, mean, centre = tables[0].sets[0].measurement, average.means["x"], average.origins["x"]
+        match [part for table in self.asking.plan.tables for part in table.sets]:
+            case [GroupingSet(measurement=measurement, estimators=[Moments(function="avg") as average])]:
+                mean, centre = average.means["x"], average.origins["x"]
+            case _:
+                raise cannot(self.asking, "answer anything but one average", _FORM)
         self._mean = replace(mean, centre=centre, low=centre + mean.low, high=centre + mean.high)
         flat = flatten(measurement.rows)
         if measurement.keys or flat.conditions or not isinstance(flat.joins, Scan):

@@ -1,6 +1,7 @@
 """No statement gives an internal error, hangs, or is charged without an answer."""
 
 import random
+import shutil
 from collections import Counter
 from dataclasses import replace
 
@@ -15,17 +16,26 @@ from tests.support.generated import hostile_tables, write_files
 from tests.support.grammar import damaged
 
 _SPARE = "* , ( ) NULL DISTINCT ALL OVER () pid 0 $1 LATERAL NATURAL USING ROLLUP margin theta t1 t1.* AS NOT"
-_MODELLED = {"smokes": '["region", "age", "smokes"]', "job": '["mood"]'}
+_MODELLED = {"people": '["region", "age", "smokes"]', "survey": '["mood"]'}
+STATEFUL = ("pmw", "median", "thresholdout", "ladder")
+
+
+def policy(folder):
+    """Hostile tables, two of which every mechanism can read."""
+    config = write_files(folder, hostile_tables(1, heavy_rows=50))
+    text = config.read_text()
+    for table, columns in _MODELLED.items():
+        heading = f"[tables.{table}]"
+        text = text.replace(heading, f'{heading}\npmw.columns = {columns}\nholdout_of = "open_{table}"')
+        shutil.copy(folder / f"{table}.parquet", folder / f"open_{table}.parquet")
+        text += f'\n[tables.open_{table}]\nfile = "open_{table}.parquet"\npublic = true\n'
+    config.write_text(text)
+    return config
 
 
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory):
-    config = write_files(tmp_path_factory.mktemp("fuzz"), hostile_tables(1, heavy_rows=50))
-    text = config.read_text()
-    for last, columns in _MODELLED.items():
-        text = text.replace(f"columns.{last} = {{}}", f"columns.{last} = {{}}\npmw.columns = {columns}")
-    config.write_text(text)
-    with serving(config) as gateway:
+    with serving(policy(tmp_path_factory.mktemp("fuzz"))) as gateway:
         yield gateway
 
 
@@ -44,6 +54,14 @@ def test_generated_statements(gateway):
     draws = map(random.Random, seeds(60))
     outcomes = Counter(outcome(gateway, statement(draw), draw.choice([1, 100, 10**4])) for draw in draws)
     assert outcomes["answered"] > outcomes.total() / 4
+
+
+def test_generated_statements_under_mechanisms_with_a_state(gateway):
+    outcomes = {
+        outcome(gateway, replace(statement(draw), settings=(("mechanism", draw.choice(STATEFUL)),)), 100)
+        for draw in map(random.Random, seeds(60))
+    }
+    assert {"answered", "0A000"} <= outcomes
 
 
 def test_every_form_of_syntax(gateway):

@@ -98,6 +98,7 @@ def test_states_survive_a_restart_and_their_cost_is_in_the_ledger(gateway, confi
         ("SELECT count(*) FROM holdout", HOLDOUT | {"epsilon": "1e-9"}, "too large to draw"),
         ("SELECT sum(x) FROM holdout", LADDER, "one average"),
         ("SELECT avg(x), avg(y) FROM holdout", LADDER, "one average"),
+        ("SELECT y FROM holdout WHERE x < (SELECT avg(x) FROM holdout) GROUP BY y", LADDER, "one average"),
         ("SELECT avg(x) FROM holdout WHERE y = 1", LADDER, "part of the table"),
         ("SELECT avg(x) FROM holdout GROUP BY y", LADDER, "a group"),
         ("SELECT avg(1) FROM holdout", LADDER, "constant"),
