@@ -13,7 +13,7 @@ from accountant.admin import Admin, start_ledger
 from accountant.backlog import Backlog
 from accountant.book import Book, Page, decoding
 from accountant.budget import Budget
-from accountant.chain import FREE, FREE_TEXT, OUTCOME, Draft, Request, clip, timestamp
+from accountant.chain import FREE, FREE_TEXT, OUTCOME, Draft, Head, Request, clip, timestamp
 from accountant.cost import Cost
 from accountant.errors import (
     AnalystDisabled,
@@ -85,6 +85,7 @@ class Accountant:
         self._backlog = Backlog(self.book)
         self._protection: Mapping[str, str] = {}
         self._accepted_pins = ""
+        self._standings: dict[str, tuple[Head, Standing]] = {}
         with self.book.read() as page, decoding("the secret"):
             [(secret,)] = page.sql.run("SELECT value FROM ledger_meta WHERE name = 'secret'")
             self.secret = bytes.fromhex(secret)  # random, and the same for every process of this ledger
@@ -158,7 +159,12 @@ class Accountant:
 
     def standing(self, analyst: str) -> Standing:
         with self.book.read() as page:
-            return self._standing(page, analyst)[0]
+            self._check_pins(page)
+            head, known = self._standings.get(analyst, (None, None))
+            if known is None or head != page.head:  # every change of an analyst or an account adds an entry
+                known = self._standing(page, analyst)[0]
+                self._standings[analyst] = page.head, known
+            return known
 
     def stored(self, account: str, keys: Iterable[str]) -> dict[str, bytes]:
         """The answers that these keys already have. Giving them out again costs nothing."""

@@ -8,9 +8,12 @@ implicitly: operands already have the types that their operation expects.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Literal as OneOf
 
 from adapters.types import BOOLEAN, Row, Type, Value
+
+_first = itemgetter(0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,7 +125,7 @@ class Scan(Relation):
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        return tuple(column for column, _ in self.fields)
+        return tuple(map(_first, self.fields))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -175,7 +178,7 @@ class Project(Relation):
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        return tuple(column for column, _ in self.items)
+        return tuple(map(_first, self.items))
 
 
 @dataclass(frozen=True, slots=True)
@@ -202,7 +205,7 @@ class Aggregate(Relation):
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        return tuple(column for column, _ in self.keys) + tuple(column for column, _ in self.folds)
+        return tuple(map(_first, self.keys + self.folds))
 
 
 @dataclass(frozen=True, slots=True)

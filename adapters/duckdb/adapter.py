@@ -19,7 +19,7 @@ from adapters.duckdb.detect import Detected, detect_types
 from adapters.duckdb.expressions import SETTINGS, from_engine_rows
 from adapters.duckdb.load import load_table
 from adapters.duckdb.origins import SOURCE, DatabaseTable, Origin, ParquetFiles, SourceColumn, fetch_row
-from adapters.duckdb.relations import render
+from adapters.duckdb.relations import View, render
 from adapters.duckdb.sheets import TextFiles
 from adapters.duckdb.specs import Loaded, TableSpec
 from adapters.duckdb.watchdog import Watchdog
@@ -45,7 +45,7 @@ class DuckDBAdapter:
         self._progress = progress
         self._scratch = Path(tempfile.mkdtemp(prefix="gateway-"))  # only this user may enter it
         self._remove_scratch = weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
-        self._types: dict[str, dict[str, Type]] = {}
+        self.views: dict[str, View] = {}
         self._public: set[str] = set()
         self._database: Path | None = None
         config: dict[str, str | bool | int | float | list[str]] = dict.fromkeys(_SWITCHED_OFF, False)
@@ -95,7 +95,7 @@ class DuckDBAdapter:
     def load(self, table: TableSpec) -> Loaded:
         """Make the table reachable by a `Scan`."""
         with _reading(table.origin.label):
-            self._types[table.name], loaded = load_table(self._connection, table, self._progress)
+            self.views[table.name], loaded = load_table(self._connection, table, self._progress)
         if table.public:
             self._public.add(table.name)
         return loaded
@@ -128,13 +128,14 @@ class DuckDBAdapter:
         self._connection.execute("SET GLOBAL lock_configuration = true")
 
     def column_types(self, table: str) -> dict[str, Type]:
-        return dict(self._types[table])
+        return dict(self.views[table].types)
 
     def check(self, tree: Relation) -> None:
-        self._fetch(f"DESCRIBE {render(tree)}", Control())
+        self._fetch(f"DESCRIBE {render(tree, self.views)}", Control())
 
     def run(self, tree: Relation, control: Control) -> list[Row]:
-        return from_engine_rows(self._fetch(render(tree), control), [column.type for column in tree.columns])
+        rows = self._fetch(render(tree, self.views), control)
+        return from_engine_rows(rows, [column.type for column in tree.columns])
 
     @contextmanager
     def snapshot(self, control: Control) -> Iterator[Reader]:
@@ -174,14 +175,14 @@ class _Statement:
 
     def run(self, tree: Relation, control: Control) -> list[Row]:
         with _running(self._watchdog, control):
-            sql = render(tree, self._keep)
+            sql = render(tree, self._adapter.views, self._keep)
             rows = self._cursor().execute(sql).fetchall()
         return from_engine_rows(rows, [column.type for column in tree.columns])
 
     def _keep(self, node: Kept) -> str:
         name = f'temp.main."kept {id(node)}"'
         if id(node) not in self._kept:
-            sql = render(node.input, self._keep, to_fetch=False)
+            sql = render(node.input, self._adapter.views, self._keep, to_fetch=False)
             self._cursor().execute(f"CREATE TEMP TABLE {name} AS {sql}")
             self._kept[id(node)] = node
         return name

@@ -12,11 +12,11 @@ from adapters.duckdb import cells
 from adapters.duckdb.cells import Conversion, quote
 from adapters.duckdb.origins import RawRows, SourceColumn, TypedOrigin, fetch_row, run_tracked, share_done
 from adapters.duckdb.parse import load_texts
+from adapters.duckdb.relations import View
 from adapters.duckdb.sheets import TextFiles
 from adapters.duckdb.specs import ColumnSpec, Finding, Loaded, TableSpec
 from adapters.progress import Progress
 from adapters.tree import ROW_ID
-from adapters.types import Type
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +29,7 @@ class _Column:
 
 def load_table(
     connection: duckdb.DuckDBPyConnection, table: TableSpec, progress: Progress
-) -> tuple[dict[str, Type], Loaded]:
-    """Create the table's view, and give its columns' types."""
+) -> tuple[View, Loaded]:
     stored = quote(f"rows of {table.name}")
     if isinstance(table.origin, TextFiles):
         loaded = load_texts(connection, table, table.origin, stored)
@@ -41,9 +40,10 @@ def load_table(
         raise TypeError(f"{table.origin.label} is of no known kind")
     found = {column.name: column.type for column in table.columns}
     found |= {ROW_ID: types.BIGINT} if table.numbered else {}
-    names, values = ", ".join(map(quote, found)), ", ".join(loaded.values + ["rowid"] * table.numbered)
-    connection.execute(f"CREATE VIEW {quote(table.name)} ({names}) AS SELECT {values} FROM {loaded.rows}")
-    return found, loaded
+    values = dict(zip(found, loaded.values + ["rowid"] * table.numbered, strict=True))
+    names, listed = ", ".join(map(quote, values)), ", ".join(values.values())
+    connection.execute(f"CREATE VIEW {quote(table.name)} ({names}) AS SELECT {listed} FROM {loaded.rows}")
+    return View(loaded.rows, values, found), loaded
 
 
 def _load_typed(

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 
 from adapters import build
@@ -12,7 +13,7 @@ from adapters.sql.joins import as_case
 from adapters.sql.relations import N, Renderer, Select, name_of
 from adapters.sql.subqueries import hoisted
 from adapters.tree import Column, Expr, Fold, Join, Kept, Literal, Relation, Rows, Scan, Series, Shared
-from adapters.types import BIGINT, Kind, Value
+from adapters.types import BIGINT, Kind, Type, Value
 
 _FUNCTIONS = {
     name: name
@@ -29,9 +30,24 @@ _UNDEFINED_IS_NAN = {"corr", "regr_slope", "regr_intercept"}  # where PostgreSQL
 _FEW_ROWS = 8  # more than these parse faster as JSON
 
 
-def render(tree: Relation, keep: Callable[[Kept], str] | None = None, *, to_fetch: bool = True) -> str:
+@dataclass(frozen=True, slots=True)
+class View:
+    """A table's definition. Scans write out what they need of it, since DuckDB would bind every column."""
+
+    rows: str
+    values: Mapping[str, str]
+    types: Mapping[str, Type]
+
+
+def render(
+    tree: Relation,
+    views: Mapping[str, View] | None = None,
+    keep: Callable[[Kept], str] | None = None,
+    *,
+    to_fetch: bool = True,
+) -> str:
     """`keep` names a table that holds a node's rows. Rows `to_fetch` are in the form of `for_fetch`."""
-    renderer = _DuckDBRenderer(keep)
+    renderer = _DuckDBRenderer(views or {}, keep)
     body = renderer.query(tree)
     fetched = [for_fetch(name_of(column), column.type) for column in tree.columns]
     if to_fetch and fetched != list(map(name_of, tree.columns)):
@@ -44,9 +60,9 @@ def _quote(name: str) -> str:
 
 
 class _DuckDBRenderer(Renderer):
-    def __init__(self, keep: Callable[[Kept], str] | None) -> None:
+    def __init__(self, views: Mapping[str, View], keep: Callable[[Kept], str] | None) -> None:
         super().__init__()
-        self._keep = keep
+        self._views, self._keep = views, keep
         self.tables: dict[int, str] = {}
 
     def expr(self, expr: Expr) -> str:
@@ -64,6 +80,10 @@ class _DuckDBRenderer(Renderer):
 
     def scan(self, node: Scan) -> Select:
         table = self.alias()
+        view = self._views.get(node.table)
+        if view and all(name in view.values for _, name in node.fields):
+            values = (view.values[name] for _, name in node.fields)
+            return Select(f"{view.rows} AS {table}", self.items(node.columns, values))
         cells = (f"{table}.{_quote(name)}" for _, name in node.fields)
         return Select(f"{_quote(node.table)} AS {table}", self.items(node.columns, cells))
 

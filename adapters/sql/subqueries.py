@@ -17,6 +17,7 @@ from adapters.tree import (
     Filter,
     Fold,
     Join,
+    Literal,
     Node,
     Project,
     Relation,
@@ -46,7 +47,7 @@ def hoisted(source: Relation, nodes: list[N], *, every: bool = False) -> tuple[R
                 lifted[whole] = build.new_column(whole.type)
                 source = build.extend(source, [(lifted[whole], whole)])
             return lifted[whole]
-        if not children(node):
+        if isinstance(node, Column | Literal):
             return node
         still_bare = bare and isinstance(node, Call) and node.op in _NEVER_FAIL
         return map_children(node, lambda child: lift(child, still_bare))

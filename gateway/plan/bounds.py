@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from adapters import build
@@ -47,6 +48,7 @@ def is_ordered(type: Type) -> bool:
     return type.is_number or type.is_time
 
 
+@lru_cache(maxsize=2**14)
 def declared_range(column: ColumnSchema) -> Range:
     low, high = (
         default if bound is None else to_number(bound, column.type)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from adapters import build
-from adapters.tree import Relation, Scan, Sort, SortKey
+from adapters.tree import Relation, Scan, Sort, SortKey, Subquery
 from adapters.walk import map_children, rewrite, walk
 from gateway.errors import Forbidden
 from gateway.plan import passes
@@ -48,9 +48,12 @@ def plan(tree: Relation, public: Public) -> Plan:
         return node
 
     columns = tree.columns
-    if any(isinstance(node, Grouping) for node in walk(tree)):
+    kinds = set(map(type, walk(tree)))
+    if Grouping in kinds and Subquery in kinds:
         tree = rewrite(tree, partial(passes.with_scalars_settled, schema=schema, public_rows=public.rows))
         tree = cut(decorrelated(snapped(tree, schema, caveats), public))
+    elif Grouping in kinds:
+        tree = cut(snapped(tree, schema, caveats))
     tables = tuple(groupings.tables)
     result, carried = with_margins(tree, tables)
     margins = tuple(carried.get(column) for column in columns)

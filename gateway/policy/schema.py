@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from typing import TypeAlias
 
 from adapters.types import Type, Value
@@ -41,7 +42,7 @@ class Via:
     key: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class TableSchema:
     """A table is public when it has no `entity`; with neither `unit` nor `via`, each row is a unit."""
 
@@ -64,7 +65,11 @@ class TableSchema:
         return not self.public and self.unit is None and self.via is None
 
     def column(self, name: str) -> ColumnSchema:
-        return next(column for column in self.columns if column.name == name)
+        return self._by_name[name]
+
+    @cached_property
+    def _by_name(self) -> dict[str, ColumnSchema]:
+        return {column.name: column for column in self.columns}
 
 
 Schema: TypeAlias = Mapping[str, TableSchema]

@@ -194,6 +194,17 @@ def test_unknown_and_disabled_analysts_cannot_charge(accountant):
     )
 
 
+def test_a_standing_shows_at_once_what_another_process_changed(accountant, location):
+    assert accountant.standing("alice").enabled
+    with Accountant.open(location) as other:
+        other.charge(
+            "alice", {"k": [other.standing("alice").budget.gaussian_at(Fraction(1, 2))]}, Request("")
+        )
+        assert accountant.standing("alice").share_spent == other.standing("alice").share_spent > 0
+        other.admin.set_enabled("alice", False)
+        assert not accountant.standing("alice").enabled
+
+
 def test_a_grant_only_raises_and_leaves_spending_and_the_cap(accountant):
     before = buy(accountant, "alice", "a", queries=10).standing
     for lower in ({"epsilon": Fraction("0.9")}, {"epsilon": 2, "delta": Fraction("1e-7")}):
