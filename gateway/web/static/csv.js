@@ -2,7 +2,7 @@
 
 import { el } from "./dom.js";
 
-const NUMBER = /^[-+]?([0-9][0-9,]*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$/;
+const NUMBER = /^[-+]?([0-9][0-9,]*(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?$/;
 const FORMULA = /^([\s\x1c-\x1f\x85]*[-=+@＝＋－＠]|[\t\r])/;
 
 function cell(value) {
