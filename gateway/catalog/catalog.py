@@ -96,9 +96,6 @@ class Catalog:
     def execute(
         self, query: CatalogQuery, parameters: Sequence[Value], schema: Schema, caller: Caller
     ) -> Result:
-        if len(parameters) != len(query.parameter_oids):
-            message = f"the statement takes {len(query.parameter_oids)} parameters, but got {len(parameters)}"
-            raise InvalidSql(message, sqlstate="42P02")
         sql = self._translate(query, tuple(parameters) or None, schema, caller).sql
         if sql is None:
             return Result(query.columns, ())
