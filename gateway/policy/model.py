@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -204,7 +205,8 @@ class Policy:
             for column, facts in table.columns.items()
         }
         reading = {key: value for key, value in table.read if value is not None}
-        return [name, place.as_posix(), table.source_table, table.max_rows, columns, reading]
+        where = _server(self.source_url) if self.source_url else place.as_posix()
+        return [name, where, table.source_table, table.max_rows, columns, reading]
 
     def warnings(self) -> list[str]:
         found = [
@@ -226,3 +228,12 @@ class Policy:
 
     def __repr__(self) -> str:
         return f"Policy({shown(str(self.path))})"
+
+
+def _server(url: str) -> str:
+    """Without the user, the password and the options, which may change while the data stays.
+
+    >>> _server("postgresql://me:se?cret@db:5432/shop?sslmode=require"), _server("sc://spark/;token=secret")
+    ('db:5432/shop', 'spark/')
+    """
+    return re.split("[?;]", re.sub("^[^/]*//([^@/]*@)?", "", url))[0]

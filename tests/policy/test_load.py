@@ -78,7 +78,14 @@ def test_the_environment_is_read_and_its_secrets_are_not_shown(tmp_path, monkeyp
     live = load(tmp_path, top='source = "postgresql://u:${SECRET}@db/shop"')
     assert (live.source, live.source_url) == (None, "postgresql://u:hunter2@db/shop")
     assert "hunter2" not in repr(live)
-    assert live.fingerprint("people") == policy.fingerprint("people")
+
+
+def test_another_server_retires_answers_but_another_password_does_not(tmp_path):
+    def fingerprint(url):
+        return load(tmp_path, top=f'source = "postgresql://{url}"').fingerprint("people")
+
+    assert fingerprint("u:a@db/shop") == fingerprint("v:b@db/shop?password=c@d") == fingerprint("db/shop")
+    assert len(set(map(fingerprint, ["db/shop", "db/test", "db:5433/shop", "staging/shop"]))) == 4
 
 
 @pytest.mark.parametrize(
