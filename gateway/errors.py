@@ -70,6 +70,17 @@ class Cancelled(GatewayError):
     sqlstate = "57014"
 
 
+class TimedOut(Cancelled):
+    pass
+
+
+def interruption(*, timed_out: bool, hint: str | None = None) -> Cancelled:
+    """In PostgreSQL's words, which drivers look for."""
+    if timed_out:
+        return TimedOut("canceling statement due to statement timeout", hint=hint)
+    return Cancelled("canceling statement due to user request", hint=hint)
+
+
 class AccessRevoked(GatewayError):
     """The analyst is unknown or disabled. A connection ends with it."""
 

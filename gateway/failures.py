@@ -6,7 +6,17 @@ import logging
 
 from accountant import AnalystDisabled, BudgetExhausted, LedgerError, UnknownAnalyst
 from adapters.base import EngineError, Interrupted, SourceChanged, SourceUnavailable, Unsupported
-from gateway.errors import AccessRevoked, Cancelled, Denied, GatewayError, InternalError, Refused, TooComplex
+from gateway.errors import (
+    AccessRevoked,
+    Cancelled,
+    Denied,
+    GatewayError,
+    InternalError,
+    Refused,
+    TimedOut,
+    TooComplex,
+    interruption,
+)
 
 log = logging.getLogger("gateway")
 
@@ -28,8 +38,7 @@ def for_analyst(error: Exception, *, charged: bool = False) -> GatewayError:
             log.error("%s: %s", error, error.detail)
             return GatewayError(f"{error}, so nothing was released", hint=retry or "Try again later.")
         case Interrupted():
-            reason = "statement timeout" if error.timed_out else "user request"
-            return Cancelled(f"canceling statement due to {reason}", hint=retry)
+            return interruption(timed_out=error.timed_out, hint=retry)
         case Unsupported():
             return Refused(str(error), hint=error.hint)
         case SourceUnavailable():
@@ -58,5 +67,5 @@ def outcome_of(error: GatewayError) -> str | None:
     if isinstance(error, Denied | AccessRevoked):
         return None
     if isinstance(error, Cancelled):
-        return "timed_out" if "timeout" in error.message else "cancelled"
+        return "timed_out" if isinstance(error, TimedOut) else "cancelled"
     return "refused" if isinstance(error, Refused) else "failed"

@@ -7,8 +7,10 @@ import threading
 import time
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import takewhile
 
 from accountant import Accountant
+from accountant.log import read_log
 from adapters.base import Control, Reader
 from adapters.tree import Relation
 from adapters.types import Row
@@ -66,10 +68,11 @@ class Padded:
 
 def suspend_after_timeouts(accountant: Accountant, analyst: str, most: int) -> bool:
     """Whether it did. A time-out tells that a scan was slow, which can depend on one person's rows."""
-    since = utc_now() - TIMEOUT_WINDOW
-    recent = [
-        item for item in accountant.history(analyst) if item.outcome == "timed_out" and item.time > since
-    ]
-    if not most or sum(bool(item.tables) for item in recent) < most:
+    if not most:
+        return False
+    accountant.flush()
+    since, logged = utc_now() - TIMEOUT_WINDOW, read_log(accountant.book, analyst=analyst, newest_first=True)
+    recent = takewhile(lambda item: item.time > since, logged)
+    if sum(item.outcome == "timed_out" and bool(item.tables) for item in recent) < most:
         return False
     return accountant.admin.set_enabled(analyst, False, reason=f"{most} time-outs within an hour")

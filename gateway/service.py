@@ -43,8 +43,6 @@ from gateway.sql.fold import fold
 from gateway.statements import DataQuery, PreparedQuery
 from gateway.workbench import Workbench
 
-__all__ = ["PreparedQuery", "Service"]
-
 _CACHE_BYTES = 64_000_000  # each for statements and for results
 _RECURSION_LIMIT = 4000  # the parser's limit on nesting needs up to half of this
 _COLLECTIONS = 50_000, 3, 10  # at Python's usual pace, collecting takes a third of a large answer's time

@@ -83,14 +83,15 @@ def _choice(*words: str) -> Callable[[str], str]:
     return {word: word for word in words}.__getitem__
 
 
-_SWITCH = dict.fromkeys(("on", "true", "yes", "1"), True) | dict.fromkeys(("off", "false", "no", "0"), False)
+SWITCH = dict.fromkeys(("on", "true", "t", "yes", "y", "1"), True)
+SWITCH |= dict.fromkeys(("off", "false", "f", "no", "n", "0"), False)
 _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "epsilon": (_optional(_number("1e-9", str(MAX_EPSILON))), "a number from 1e-9 to 1e9"),
     "margin": (_optional(_number("1e-12", "1e30")), "a positive number, in the units of the answer"),
     "confidence": (_number("0.5", "0.999999999"), "a level from 0.5 to 0.999999999, such as 0.99"),
     "mechanism": (_optional(_choice(*MECHANISMS)), f"one of {', '.join(MECHANISMS)}"),
     "bounds": (_choice("declared", "auto"), "'declared' or 'auto'"),
-    "strict": (_SWITCH.__getitem__, "on or off"),
-    "population": (_SWITCH.__getitem__, "on or off"),
+    "strict": (SWITCH.__getitem__, "on or off"),
+    "population": (SWITCH.__getitem__, "on or off"),
 }
 NAMES = tuple(_READERS)

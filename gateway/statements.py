@@ -62,9 +62,9 @@ def prepare(
         query = catalog.prepare(statement, seen, caller, oids)
         return PreparedQuery(sql, query.columns, query.parameter_oids, query, tuple(oids), granted)
 
-    for name in statement.hints.keys() - set(NAMES):
+    if unknown := statement.hints.keys() - set(NAMES):
         raise InvalidSql(
-            f'unknown hint "{name[:60]}"', hint=f"The hints are {', '.join(NAMES)}.", sqlstate="42704"
+            f'unknown hint "{min(unknown)[:60]}"', hint=f"The hints are {', '.join(NAMES)}.", sqlstate="42704"
         )
     if {"epsilon", "margin"} <= statement.hints.keys():
         raise InvalidSql("a statement takes the hint epsilon or the hint margin, not both", sqlstate="22023")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from adapters import build
+from adapters.duckdb.cells import quote
 from adapters.duckdb.expressions import for_fetch, render_expr, render_type
 from adapters.sql.joins import as_case
 from adapters.sql.relations import N, Renderer, Select, name_of
@@ -55,10 +56,6 @@ def render(
     return f"WITH {', '.join(renderer.tables.values())} {body}" if renderer.tables else body
 
 
-def _quote(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 class _DuckDBRenderer(Renderer):
     def __init__(self, views: Mapping[str, View], keep: Callable[[Kept], str] | None) -> None:
         super().__init__()
@@ -84,8 +81,8 @@ class _DuckDBRenderer(Renderer):
         if view and all(name in view.values for _, name in node.fields):
             values = (view.values[name] for _, name in node.fields)
             return Select(f"{view.rows} AS {table}", self.items(node.columns, values))
-        cells = (f"{table}.{_quote(name)}" for _, name in node.fields)
-        return Select(f"{_quote(node.table)} AS {table}", self.items(node.columns, cells))
+        cells = (f"{table}.{quote(name)}" for _, name in node.fields)
+        return Select(f"{quote(node.table)} AS {table}", self.items(node.columns, cells))
 
     def rows(self, node: Rows) -> Select:
         rows, columns = node.data.rows, node.outputs

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, assert_never
 from adapters.base import Control
 from adapters.types import Value
 from gateway.caller import Caller
-from gateway.errors import Cancelled, InternalError, InvalidSql
+from gateway.errors import InternalError, InvalidSql, interruption
 from gateway.result import Notice, Result, ResultColumn
 from gateway.session import configure, queries
 from gateway.session.portals import Portal, Portals
@@ -190,7 +190,7 @@ class Session:
 
     def check_cancelled(self) -> None:
         if self._control.cancelled:
-            raise Cancelled("canceling statement due to user request")
+            raise interruption(timed_out=False)
 
     def check_not_failed(self, command: c.Command) -> None:
         if self.status is Status.FAILED and not isinstance(command, c.End | c.RollbackTo):

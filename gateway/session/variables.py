@@ -10,7 +10,7 @@ from functools import cached_property
 
 from gateway import settings as gateway_settings
 from gateway.errors import Forbidden, InvalidSql, Refused, TooLarge
-from gateway.settings import Settings
+from gateway.settings import SWITCH, Settings
 
 SERVER_VERSION = "15.18"  # clients choose their catalog queries by it
 MAX_VALUE_LENGTH = 1000
@@ -25,9 +25,7 @@ REPORTED = (
 SPELLING = {name.lower(): name for name in REPORTED}
 TRANSACTION_MODES = ("transaction_isolation", "transaction_read_only", "transaction_deferrable")
 
-_SWITCH = dict.fromkeys(("on", "true", "t", "yes", "y", "1"), "on") | dict.fromkeys(
-    ("off", "false", "f", "no", "n", "0"), "off"
-)
+_SWITCH = {word: "on" if value else "off" for word, value in SWITCH.items()}
 _MILLISECONDS = {"d": 86_400_000, "h": 3_600_000, "min": 60_000, "s": 1000, "ms": 1}
 _DURATION = re.compile(r"([0-9]{1,10}(?:\.[0-9]+)?) *(d|h|min|s|ms|)")
 _UTC = re.compile(r"(etc/)?(utc|uct|gmt|greenwich|universal|zulu|z)|((etc/)?(utc|gmt))?[-+]?00?(:00)*")

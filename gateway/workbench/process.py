@@ -18,7 +18,7 @@ from queue import Empty, SimpleQueue
 from typing import IO, Any, Self, cast
 
 from adapters.base import Control, Interrupted
-from gateway.errors import Cancelled, Forbidden, GatewayError, InternalError, Refused, TooLarge
+from gateway.errors import Cancelled, Forbidden, GatewayError, InternalError, Refused, TooLarge, interruption
 from gateway.workbench.protocol import MEGABYTE, Frame, Kind, Limits, Sender, load_rows, receive
 
 Rows = list[tuple[Any, ...]]
@@ -193,8 +193,7 @@ class Workbench:
                     child.wait_until_ready(control)
                     return child.ask(kind, body, control, clock)
         except (Empty, Interrupted):
-            reason = "user request" if control.cancelled else "statement timeout"
-            raise Cancelled(f"canceling statement due to {reason}") from None
+            raise interruption(timed_out=not control.cancelled) from None
         except pickle.UnpicklingError as error:
             raise Refused(f"the result holds {error}, which the gateway cannot return") from None
         raise GatewayError(
