@@ -24,7 +24,7 @@ _NATIVE = {
     "BOOLEAN": types.BOOLEAN,
     "DATE": types.DATE,
     **dict.fromkeys(("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"), types.TIMESTAMP),
-    "TIMESTAMP WITH TIME ZONE": types.TIMESTAMP,
+    **dict.fromkeys(("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ_NS"), types.TIMESTAMP),
 }
 
 _SPACE = "' ' || chr(9) || chr(10) || chr(13) || chr(160)"

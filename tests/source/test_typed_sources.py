@@ -7,6 +7,8 @@ from datetime import date, datetime
 from decimal import Decimal
 
 import duckdb
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 from adapters import build, types
@@ -49,6 +51,8 @@ NATIVE = [
     ("TIMESTAMP_S", "2024-01-01 01:00:00", types.TIMESTAMP, datetime(2024, 1, 1, 1)),
     ("TIMESTAMP_NS", "1960-01-01 00:00:00.000001", types.TIMESTAMP, datetime(1960, 1, 1, 0, 0, 0, 1)),
     ("TIMESTAMP_NS", "infinity", types.TIMESTAMP, None),
+    ("TIMESTAMPTZ_NS", "2024-01-01 01:00:00+02", types.TIMESTAMP, datetime(2023, 12, 31, 23)),
+    ("TIMESTAMPTZ_NS", "infinity", types.TIMESTAMP, None),
 ]
 
 
@@ -164,6 +168,21 @@ def test_parquet_files_are_loaded_once(tmp_path):
         for file in tmp_path.glob("data/*/*"):
             file.unlink()
         assert source.rows("t") == [(0, 2020), (2, 2020), (1, 2021), (3, 2021)]
+
+
+def test_parquet_as_pandas_and_arrow_write_it(tmp_path):
+    moment = datetime(2024, 6, 1, 12)
+    cells = [
+        *((moment, pa.timestamp(unit, zone)) for unit in ("s", "ms", "us", "ns") for zone in (None, "CET")),
+        *((moment.date(), type) for type in (pa.date32(), pa.date64())),
+        *(("a", type) for type in (pa.large_string(), pa.string_view(), pa.dictionary(pa.int8(), pa.utf8()))),
+        *((7, type) for type in (pa.int8(), pa.uint8(), pa.uint16(), pa.uint32(), pa.uint64())),
+        *((0.5, type) for type in (pa.float16(), pa.float32())),
+    ]
+    columns = {f"x{n}": pa.array([value], type) for n, (value, type) in enumerate(cells)}
+    pyarrow.parquet.write_table(pa.table(columns), tmp_path / "t.parquet")
+    with opened(tmp_path, '[tables.t]\nfile = "t.parquet"\npublic = true') as source:
+        assert source.rows("t") == [tuple(value for value, _ in cells)]
 
 
 def test_parquet_files_must_agree_on_the_visible_columns(tmp_path):
