@@ -132,7 +132,7 @@ def connect(url: str) -> LiveAdapter:
         try:
             engine = getattr(import_module(module), name)
         except ImportError as error:
-            install = f"run pip install '.[{extra}]' in the gateway's folder"
+            install = f"in the checkout, run pip install '.[{extra}]', or pipx install --force '.[{extra}]'"
             raise SourceError(f"a {scheme}:// source needs the {extra} extra: {install} ({error})") from None
     elif found := entry_points(group=ENTRY_POINTS, name=scheme):
         engine = next(iter(found)).load()

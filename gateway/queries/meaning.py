@@ -203,7 +203,8 @@ class _Checker:
 
     def _unlinked(self, what: str, first: Relation, second: Relation) -> Refused:
         ours, theirs = self._names(first), self._names(second)
-        shared = [f"{name} = {theirs[identity]}" for identity, name in ours.items() if identity in theirs]
+        pairs = ((name, theirs[identity]) for identity, name in ours.items() if identity in theirs)
+        shared = [f"{a} = {b}" if a != b else f"{a.rpartition('.')[2]} of both" for a, b in pairs]
         return Refused(
             f"{what} cannot be answered privately",
             hint=f"Join them on {shared[0]}."
