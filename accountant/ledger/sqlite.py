@@ -136,6 +136,11 @@ class _Connection:
             self.run("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
         return self._database
 
+    def _let_go_if_switched(self) -> None:
+        """In WAL mode an idle connection holds a lock, under which nobody could switch the file back."""
+        if os.access(f"{self._path}-wal", os.F_OK):
+            self._disconnect()
+
     def _disconnect(self) -> None:
         if self._database is not None:
             self._database.close()
@@ -156,6 +161,7 @@ class _Reader(_Connection):
                     self._progress = time.monotonic()
                 finally:
                     database.rollback()
+                    self._let_go_if_switched()
             except sqlite3.Error as error:
                 raise self._failure(error) from error
 
@@ -259,4 +265,5 @@ class _Writer(_Connection):
     def _end(self, commit: _Commit, error: LedgerError | None) -> None:
         if not commit.ended:
             commit.ended, commit.error = True, error
+            self._let_go_if_switched()
             self._lock.notify_all()

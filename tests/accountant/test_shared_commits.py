@@ -103,3 +103,14 @@ def test_a_file_that_a_tool_left_in_wal_mode_can_be_written(store):
     with store.write() as sql:
         sql.run("INSERT INTO t VALUES (1)")
     assert run_sql(store.label, "PRAGMA journal_mode") == [("delete",)]
+
+
+def test_a_file_that_a_tool_switches_to_wal_mode_while_it_is_open_is_switched_back(store):
+    for number in range(3):
+        with store.read() as sql:
+            assert len(sql.run("SELECT x FROM t")) == number
+        with store.write() as sql:
+            sql.run("INSERT INTO t VALUES (?)", [number])
+        if number == 0:
+            assert run_sql(store.label, "PRAGMA journal_mode = WAL") == [("wal",)]
+    assert run_sql(store.label, "PRAGMA journal_mode") == [("delete",)]
