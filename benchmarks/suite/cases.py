@@ -27,7 +27,7 @@ class Case:
     sql: str
     keys: int  # how many leading columns are group keys
     values: tuple[str, ...]  # what the other columns are
-    runs: int  # enough for some 200 independent errors
+    runs: int  # enough for at least 200 independent errors, or 50 of the slow median
     per_customer: bool = False  # else each row is a person
     private_keys: bool = False
 
@@ -36,7 +36,7 @@ _TRIO = ("count", "sum", "average")
 CASES = {
     case.name: case
     for case in (
-        Case("count", "count, row-level", "SELECT COUNT(*) AS n FROM lineitem", 0, ("count",), 300),
+        Case("count", "count, row-level", "SELECT COUNT(*) AS n FROM lineitem", 0, ("count",), 1000),
         Case(
             "grouped",
             "grouped, row-level",
