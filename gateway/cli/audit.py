@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gateway.cli.common import ConfigOption, FormatOption, opened
-from gateway.cli.output import Format, plain, print_csv, print_json, print_table, tell
+from gateway.cli.output import Format, counted, plain, print_csv, print_json, print_table, tell
 from gateway.errors import GatewayError, UsageError
 from gateway.terminal import counted_progress
 
@@ -259,8 +259,9 @@ def verify(
         print_csv(list(facts), [list(facts.values())])
     elif found.problem is None:
         print(
-            f"The ledger verifies: {found.head.seq:,} entries, {found.charges:,} charges,"
-            f" {found.answers:,} stored answers, and every balance."
+            f"The ledger verifies: {counted(found.head.seq, 'entry', 'entries')},"
+            f" {counted(found.charges, 'charge')}, {counted(found.answers, 'stored answer')},"
+            " and every balance."
         )
         if head is not None:
             print(f"The given head is entry {found.known_head_at}, so nothing up to it was changed or lost.")

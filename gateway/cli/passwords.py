@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 
 PasswordStdin = Annotated[
-    bool, typer.Option("--password-stdin", help="Read the password from standard input.")
+    bool,
+    typer.Option("--password-stdin", help="Read the password from standard input: one line, spaces and all."),
 ]
 
 

@@ -1,3 +1,4 @@
+import bz2
 import csv
 import gzip
 import io
@@ -60,6 +61,12 @@ def test_forms_of_one_file(tmp_path, content):
         (CLEAN + "4,a," + "x" * 2_100_000 + "\n", "line 5: longer than the limit"),
         (gzip.compress(CLEAN.encode())[:-9], "damaged or incomplete gzip"),
         (b"PK\x03\x04" + bytes(30), "is not a workbook"),
+        (b"ARROW1\0\0\xff\xff\xff\xff", "Arrow or Feather"),
+        (gzip.compress(b"PAR1\x15\xff\xff"), "Parquet file inside gzip"),
+        (gzip.compress(b"X\n\0\0\0\3"), "an R data file"),
+        (bz2.compress(CLEAN.encode(), 1), "bzip2"),
+        ('[\n  {"id": 1}\n]', "is JSON"),
+        ("<HTML><table></table></HTML>", "is HTML"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
 )
