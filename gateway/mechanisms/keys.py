@@ -107,13 +107,15 @@ def release_counted_keys(
     """The keys and their counts, clipped to a limit that was found. Costs the noise's `cost`, and `delta`.
 
     Where people are of about one size, the counts are the votes. Elsewhere a threshold on counts would hide
-    the groups of small people, so votes and counts get half of the price each.
+    the groups of small people, or of those who are scaled far down, so votes and counts get half of the
+    price each.
     """
     count = cast(StatisticalQuery, query.counts)
     if found.limit is None:
         ballot = ballot_for(query, noise, delta)
         return pack(_facts(_by_people(reading, keys, ballot, noise, delta), keys, 1 / ballot.full))
-    counts_vote = ALIKE * found.limit <= found.usual and found.limit <= _MOST_VOTING_ROWS
+    alike = ALIKE * found.limit <= found.usual and not found.exceeded
+    counts_vote = alike and found.limit <= _MOST_VOTING_ROWS
     noise = noise if counts_vote else noise.halved()
     term = Term(reading.amount(count), grid := grid_for(count, noise, found.limit))
     if counts_vote:

@@ -47,6 +47,7 @@ class Found:
     fell_back: bool = False  # to the declared limit
     usual: float = 0  # the mean size of those who stood out
     may_cut: bool = False  # whether the sizes seem to go on past the limit
+    exceeded: bool = False  # whether many are past the declared limit, which then is the limit
 
 
 def found_limit(query: LimitQuery, answer: bytes) -> Found:
@@ -55,11 +56,17 @@ def found_limit(query: LimitQuery, answer: bytes) -> Found:
     declared = query.of.sensitivity(noise.norm)
     first, last = (BINS[0], BINS[-1]) if query.of.kind == "sum" else (0, _LARGEST_COUNT)
     people = stored["people"][first - BINS[0] : last - BINS[0] + 1].copy()
-    if declared is not None:  # everyone past the declared limit counts as being at it
-        end = min(max(math.ceil(BINS_PER_DOUBLING * math.log2(declared)) - first, 0), len(people) - 1)
-        people = people[: end + 1 + 2 * BINS_PER_DOUBLING]
-    needed = deviation * noise.tail(FALSE_ALARM / len(people) / len(_WINDOWS))
-    top = _top(people, needed)
+
+    def standing_out(bins: Floats) -> tuple[int | None, float]:
+        needed = deviation * noise.tail(FALSE_ALARM / len(bins) / len(_WINDOWS))
+        return _top(bins, needed), needed
+
+    top, needed = standing_out(people)
+    if declared is not None:
+        end = max(math.ceil(BINS_PER_DOUBLING * math.log2(declared)) - first, 0) + 2 * BINS_PER_DOUBLING
+        if (top or 0) <= end:  # nobody is far past the declared limit, and in fewer bins less stands out
+            people = people[: end + 1]
+            top, needed = standing_out(people)
     if top is None:
         nobody = needed < 0.5
         return Found(
@@ -77,7 +84,8 @@ def found_limit(query: LimitQuery, answer: bytes) -> Found:
         if seen.size
         else 0
     )
-    return Found(min(limit, declared or math.inf), needed, usual=usual, may_cut=may_cut)
+    exceeded = declared is not None and _edge(first + top - 1) >= declared
+    return Found(min(limit, declared or math.inf), needed, usual=usual, may_cut=may_cut, exceeded=exceeded)
 
 
 def _edge(bin: float) -> float:

@@ -84,3 +84,25 @@ def test_people_past_max_rows_vote_for_their_last_keys_too(twice):
     result = twice.ask("SELECT k, count(*) FROM t GROUP BY 1")
     assert [count for _, count in result.rows] == pytest.approx([6000 / 2**0.5] * 3, abs=10)
     assert "may be overstated" in result.notices[0].message
+
+
+@pytest.fixture(scope="module")
+def past(tmp_path_factory):
+    """With `max_rows = 2`: 5,000 people with one row, and 5,000 with a row in each of ten keys."""
+    folder = tmp_path_factory.mktemp("past")
+    duckdb.connect().execute(
+        "COPY (SELECT i // 10 AS id, 'k' || i % 10 AS k FROM range(50000) r(i) "
+        f"UNION ALL SELECT -1 - i, NULL FROM range(5000) r(i)) TO '{folder}/t.parquet'"
+    )
+    table = TABLE.replace(", skewed = {}, tail = {}", "") + "max_rows = 2\n"
+    with serving(write_policy(folder, table, budget=HUGE)) as gateway:
+        yield gateway
+
+
+@pytest.mark.parametrize("mechanism", ["laplace", "gaussian"])
+def test_people_far_past_the_declared_limit_count_as_being_at_it(past, mechanism):
+    def rows(sql):
+        return past.analyst(4, queries=1).rows(sql, bounds="auto", mechanism=mechanism)
+
+    assert rows("SELECT count(*) FROM t") == [(pytest.approx(15_000, abs=300),)]
+    assert len(rows("SELECT k, count(*) FROM t WHERE k > '' GROUP BY 1")) == 10
