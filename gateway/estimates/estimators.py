@@ -12,12 +12,14 @@ import numpy as np
 
 from accountant.generalisation import Certificate
 from adapters.types import Kind, Type, Value
+from gateway.estimates.crossings import crossing
 from gateway.estimates.intervals import Interval, Noisy
 from gateway.mechanisms.stored import Floats
 from gateway.queries.objects import DistinctQuery, Level, RankQuery, StatisticalQuery, ValueQuery
 from gateway.sql.ranges import from_number
 
 _CHANCE_TRUTH = 1e-4  # that noise alone makes bool_or true
+_EXACT_RANKS = 2  # with less noise than this, a quantile's search sees the steps between rows
 _RESOLUTION = 1e-7  # a variance this far below the mean square may be only rounding
 
 
@@ -243,9 +245,16 @@ class Quantile(Estimator):
         low = np.where(gaps < -reach, points, -np.inf).max(axis=0)
         high = np.where(gaps > reach, points, np.inf).min(axis=0)
         if self.query.whole:
+            low, high = np.floor(low) + 1, np.floor(high)
+        if (deviation := seen["deviation"] * max(q, 1 - q)) > _EXACT_RANKS:
+            # Near an end, the search aimed short of its level, and not at a gap of zero.
+            rows = np.maximum(np.rint(sizes.totals), 1)
+            aimed = min(q, 1 - q) * rows >= np.minimum(seen["guard"], rows / 2)
+            closer = np.clip(crossing(value, points, gaps / deviation), low, high)
+            value = np.where(aimed, np.rint(closer) if self.query.whole else closer, value)
+        if self.query.whole:
             exact = self.level.interpolated and not self.type.is_time
             value = np.round(value, 6) if exact else np.rint(value)
-            low, high = np.floor(low) + 1, np.floor(high)
         ends = (self.query.low, -math.inf), (self.query.high, math.inf)
         found = Interval(value, np.minimum(low, value), np.maximum(high, value))
         found = found.within(*(default if end is None else float(end) for end, default in ends))

@@ -79,7 +79,8 @@ class Search:
             reach = build.number("mul", build.number("sign", value), build.number("ln", _plus(size, 1)))
             return _plus(build.number("mul", reach, build.double(0.5 / math.log1p(_HUGE / _TINY))), 0.5)
         start, end = self.point(np.array([0.0, 1.0]))
-        return build.number("mul", _plus(value, -start), build.double(1 / ((end - start) or 1)))
+        scale = 1 / (end - start) if end - start > 1e-300 else 1
+        return build.number("mul", _plus(value, -start), build.double(scale))
 
 
 def _plus(value: Expr, number: float) -> Expr:

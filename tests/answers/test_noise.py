@@ -110,3 +110,24 @@ def test_an_empty_public_group_is_there_and_is_noisy(pair):
     assert sum(row[1] == 0 for row in rows) < 3
     assert min(row[2] for row in rows) == 0 < max(row[2] for row in rows)
     assert all(row[3] is None or 0 <= row[3] <= 7.1 for row in rows)
+
+
+def test_a_median_of_smooth_data_uses_all_the_probes_near_it(tmp_path):
+    """In each group, the median of x is 5, and 500 rows lie between 5 and 6. Those of y are tied at 4."""
+    rows = (
+        "SELECT i % 200 AS g, (i // 200 + 0.5) / 500 AS x, 3 + i // 200 // 1500 AS y FROM range(1000000) r(i)"
+    )
+    duckdb.execute(f"COPY ({rows}) TO '{tmp_path}/t.parquet'")
+    table = (
+        '[tables.t]\nfile = "t.parquet"\none_row_per_unit = true\n'
+        "columns = { g = { min = 0, max = 199 }, x = { min = 0.0, max = 13.0 }, y = { min = 0, max = 100 } }"
+    )
+    with serving(write_policy(tmp_path, table, budget=HUGE)) as gateway:
+        analyst = gateway.analyst(1, queries=6)
+        smooth, tied = (
+            np.array([analyst.rows(f"SELECT median({name}) FROM t GROUP BY g ORDER BY g")[:200]])
+            for name in "xy"
+        )
+    # It is 6.1 ± 0.4 rows, and the bisection's own end would be off by 17 ± 1.
+    assert np.sqrt(np.mean(((smooth - 5) * 500) ** 2)) < 11
+    assert (tied == 4).all()
