@@ -27,7 +27,7 @@ class Case:
     sql: str
     keys: int  # how many leading columns are group keys
     values: tuple[str, ...]  # what the other columns are
-    runs: int  # enough for at least 200 independent errors, or 50 of the slow median
+    runs: int  # enough for at least 200 independent errors
     per_customer: bool = False  # else each row is a person
     private_keys: bool = False
 
@@ -45,7 +45,7 @@ CASES = {
             "GROUP BY l_returnflag, l_linestatus",
             2,
             _TRIO,
-            50,
+            100,
         ),
         Case(
             "customer",
@@ -54,7 +54,7 @@ CASES = {
             "FROM orders GROUP BY o_orderpriority",
             1,
             _TRIO,
-            40,
+            120,
             per_customer=True,
         ),
         Case(
@@ -76,7 +76,7 @@ CASES = {
             1,
             private_keys=True,
         ),
-        Case("median", "median", "SELECT MEDIAN(l_extendedprice) AS m FROM lineitem", 0, ("median",), 50),
+        Case("median", "median", "SELECT MEDIAN(l_extendedprice) AS m FROM lineitem", 0, ("median",), 200),
         Case(
             "join",
             "join, per customer",

@@ -60,7 +60,7 @@ class Peer:
     def answers(self, trial, runs):
         """They are kept in the cache as they come, since a pinned peer's errors do not change."""
         if trial.setting.endswith("candidates"):
-            runs = min(runs, 10)  # each takes seconds, and most of the error is the candidates' spacing
+            runs = min(runs, 50)  # each takes seconds
         parts = self.name, self._bench.scale, trial.case.name, trial.setting, trial.epsilon, trial.queries
         path = self._bench.cache / "answers" / f"{'_'.join(map(str, parts))}.json"
         path.parent.mkdir(parents=True, exist_ok=True)
