@@ -56,6 +56,8 @@ def _load_typed(
     values = [_value(column, clean=raw.stored and column.spec.name not in unclean) for column in columns]
     hides_rowid = any(column.name.lower() == "rowid" for column in origin.columns)
     if raw.stored and not any(column.parsed for column in columns) and not (table.numbered and hides_rowid):
+        if raw.cells:  # a damaged block must stop the start, and not just those queries that reach it
+            run_tracked(connection, f"SELECT bit_xor(hash({', '.join(raw.cells)})) FROM {raw.sql}")
         return Loaded(raw.sql, values, findings, [])
     items = [f"{value} AS v{place}" for place, value in enumerate(values)] or ["true AS present"]
     run_tracked(connection, f"CREATE TABLE store.{name} AS SELECT {', '.join(items)} FROM {raw.sql}")

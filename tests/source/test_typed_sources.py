@@ -160,6 +160,19 @@ def test_a_database_that_cannot_be_used(tmp_path):
     assert "not a valid DuckDB database" in failure()
 
 
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-1000], lambda data: data[:-400_000] + bytes(8) + data[-399_992:]]
+)
+def test_a_damaged_database_stops_the_start_not_a_query(tmp_path, damage):
+    database(tmp_path, "CREATE TABLE t AS SELECT hash(range)::text AS n FROM range(100000)")
+    (path := tmp_path / "shop.duckdb").write_bytes(damage(path.read_bytes()))
+    with (
+        pytest.raises(GatewayError, match="cannot read"),
+        opened(tmp_path, SINGLE_ROWS + "n = {}", top=SOURCE),
+    ):
+        pass
+
+
 def test_parquet_files_are_loaded_once(tmp_path):
     rows = "SELECT range AS n, 2020 + range % 2 AS year FROM range(4)"
     duckdb.execute(f"COPY ({rows}) TO '{tmp_path}/data' (FORMAT parquet, PARTITION_BY year)")
