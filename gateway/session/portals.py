@@ -34,6 +34,7 @@ class Portal:
     reply: Reply | None = None  # the whole of it, once it has run
     position: int = 0  # 0 is before the first row, and one past the last row is after it
     _bytes: int | None = None
+    _went_back: bool = False
 
     def keep(self, reply: Reply) -> None:
         self.reply, self._bytes = reply, None
@@ -47,7 +48,10 @@ class Portal:
         return self._bytes
 
     def check_direction(self, fetch: Fetch) -> None:
+        if self._went_back:  # as in PostgreSQL, where a held cursor outlives the error but not its use
+            raise InvalidSql(f'portal "{fetch.name}" cannot be run', sqlstate="55000")
         if not self.scroll and self._goes_back(fetch):
+            self._went_back = True
             raise InvalidSql(
                 "cursor can only scan forward",
                 hint="Declare it with SCROLL option to enable backward scan.",

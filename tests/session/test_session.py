@@ -112,6 +112,12 @@ def test_a_wrapper_that_fails_costs_nothing(session, charges, script):
     assert charges() == 0
 
 
+def test_a_held_cursor_that_was_asked_to_go_back_is_of_no_more_use(session):
+    list(session.run("DECLARE c NO SCROLL CURSOR WITH HOLD FOR SELECT 1"))
+    assert "only scan forward" in refusal(session, "FETCH BACKWARD ALL c").message
+    assert "cannot be run" in refusal(session, "FETCH ALL c").message
+
+
 def test_a_script_is_charged_statement_by_statement(session, charges):
     script = f"{COUNTS};\nSELECT count(nothing) FROM people; SELECT count(*) FROM visits"
     replies = session.run(script)
