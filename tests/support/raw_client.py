@@ -2,6 +2,7 @@
 
 import socket
 import struct
+from contextlib import suppress
 
 from scramp import ScramClient
 
@@ -101,8 +102,9 @@ class RawClient:
 
     def take(self, count):
         data = b""
-        while len(data) < count and (more := self.socket.recv(count - len(data))):
-            data += more
+        with suppress(BrokenPipeError):  # a newer OpenSSL answers a close without notice by an alert
+            while len(data) < count and (more := self.socket.recv(count - len(data))):
+                data += more
         return data
 
     def read(self):
