@@ -64,7 +64,7 @@ AT_ONCE = [
         "Tables and selects", "400 tables", 201, 4_000,
         lambda n: f"SELECT 1 IN ({listed('(SELECT {} FROM gateway.budget)', n)})",
     ),
-    ("WITH queries", "400 queries", 401, 8_000, lambda n: f"WITH {listed('t{} AS (SELECT)', n)} SELECT"),
+    ("WITH queries", " 400 ", 401, 8_000, lambda n: f"WITH {listed('t{} AS (SELECT)', n)} SELECT"),
     (
         "Expressions, by BETWEEN", "50,000 expressions", 15, 45,
         lambda n: f"{COUNT} WHERE {nested('({} BETWEEN false AND true)', n, 'employed')}",

@@ -15,8 +15,8 @@ from gateway.catalog.scope import Output, Query, Scope, column_of
 from gateway.catalog.sources import Source, Sources, renamed
 from gateway.catalog.terms import NAMED_OIDS, Term, listed
 from gateway.errors import InvalidSql, TooLarge
-from gateway.sql.bind.context import MAX_COLUMNS
 from gateway.sql.parse import check_args, identifier_name, output_name
+from gateway.sql.syntax.tokens import MAX_COLUMNS
 
 _CLAUSES = ("with_", "order", "limit", "offset")
 

@@ -139,7 +139,7 @@ def nested(form, times):
         (nested("quote_ident(@)", 7), "54001"),
         (nested("nullif(@, 'a')", 16), "54001"),
         (nested("ARRAY[@]::text", 30), "54001"),
-        (f"SELECT {', '.join('*' * 3000)} FROM pg_class", "54011"),
+        (f"SELECT {', '.join('*' * 1000)} FROM pg_class", "54011"),
     ],
     ids=lambda value: value[:20],
 )

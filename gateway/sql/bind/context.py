@@ -14,11 +14,10 @@ from gateway.queries.lineage import Lineage
 from gateway.sql.bind.names import Field, Source, Surroundings
 from gateway.sql.lexer import MAX_TOKENS
 from gateway.sql.parse import position_of
+from gateway.sql.syntax.tokens import MAX_COLUMNS, MAX_RELATIONS
 
-MAX_RELATIONS = 400  # tables and selects, counting a WITH query again at each use
 MAX_EXPRESSIONS = MAX_TOKENS  # so that no short statement costs more than the longest one written out
 MAX_PARAMETERS = 65_535
-MAX_COLUMNS = 1664  # as in PostgreSQL
 
 QueryBinder = Callable[[exp.Expr, Surroundings, "Context"], Source]
 

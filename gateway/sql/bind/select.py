@@ -102,7 +102,6 @@ def sorted_and_limited(node: exp.Expr, source: Source, context: Context) -> Sour
 
 
 def _outputs(node: exp.Select, scope: Scope) -> list[_Output]:
-    check_width(len(node.expressions), "a select list")
     outputs: list[_Output] = []
     surroundings = scope.surroundings
     for item in node.expressions:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
@@ -90,9 +91,10 @@ class BaseParser:
         self._index += 1
         return self.previous
 
-    def listed(self, item: Callable[[], T]) -> list[T]:
+    def listed(self, item: Callable[[], T], most: float = math.inf) -> list[T]:
+        """It stops at one item more than `most`, which the caller must refuse."""
         items = [item()]
-        while self.accept(","):
+        while len(items) <= most and self.accept(","):
             items.append(item())
         return items
 

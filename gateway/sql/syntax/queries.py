@@ -7,10 +7,11 @@ from typing import Any
 
 from sqlglot import exp
 
-from gateway.errors import Forbidden, InvalidSql, TooComplex
+from gateway.errors import Forbidden, InvalidSql, TooComplex, TooLarge
 from gateway.sql.syntax.base import identifier_name, placed
 from gateway.sql.syntax.operands import OperandParser
 from gateway.sql.syntax.operators import Level
+from gateway.sql.syntax.tokens import MAX_COLUMNS
 
 MAX_WITH_QUERIES = 400  # in one clause
 
@@ -54,7 +55,7 @@ class QueryParser(OperandParser):
         if not self.accept("with"):
             return None
         recursive = self.accept("recursive")
-        queries = self.listed(self._cte)
+        queries = self.listed(self._cte, MAX_WITH_QUERIES)
         if len(queries) > MAX_WITH_QUERIES:
             raise TooComplex(f"WITH can name at most {MAX_WITH_QUERIES} queries", position=token.start + 1)
         return placed(exp.With(expressions=queries, recursive=recursive or None), token)
@@ -127,7 +128,9 @@ class QueryParser(OperandParser):
         if self.accept_one("all", "distinct") == "distinct":
             select.set("distinct", exp.Distinct(on=self._row() if self.accept("on") else None))
         empty = (not self.current or self.ahead() in _AFTER_TARGETS) and not select.args.get("distinct")
-        select.set("expressions", [] if empty else self.listed(self._target))
+        select.set("expressions", [] if empty else self.listed(self._target, MAX_COLUMNS))
+        if len(select.expressions) > MAX_COLUMNS:
+            raise TooLarge(f"a select list can have at most {MAX_COLUMNS:,} columns")
         if self.ahead() == "into":
             raise self._write("SELECT INTO")
         if self.accept("from"):

@@ -12,6 +12,8 @@ from gateway.sql import lexer
 MAX_CHARACTERS = 262_144
 MAX_NESTING = 50  # of parentheses and brackets
 MAX_JOINS = 64
+MAX_RELATIONS = 400  # tables and selects, counting a WITH query again at each use
+MAX_COLUMNS = 1664  # as in PostgreSQL
 
 RESERVED = frozenset(
     """all analyse analyze and any array as asc asymmetric both case cast check collate column constraint
@@ -139,10 +141,13 @@ def _operators(run: Token) -> list[Token]:
 
 
 def _check_shape(tokens: list[Token]) -> None:
-    depth = joins = 0
+    depth = joins = selects = 0
     for token in tokens:
         depth += _DEPTHS.get(token.token_type, 0)
         joins += len(token.text) == 4 and spelling(token) == "join"
+        selects += len(token.text) == 6 and spelling(token) == "select"
+        if selects > 2 * MAX_RELATIONS:  # binding counts exactly, since a WITH query may go unused
+            raise TooComplex(f"the statement has more than {MAX_RELATIONS} tables and selects")
         if depth > MAX_NESTING:
             raise TooComplex(
                 f"parentheses are nested more than {MAX_NESTING} deep",
