@@ -1,6 +1,7 @@
 """The self-test passes the gateway as it is, and catches faults that are planted here."""
 
 import json
+import os
 
 import pytest
 import typer
@@ -65,6 +66,11 @@ def slow(*case):
     return pytest.param(*case, marks=pytest.mark.integration)
 
 
+def slowest(*case):
+    skip = pytest.mark.skipif(not os.environ.get("THOROUGH"), reason="it takes five minutes; set THOROUGH=1")
+    return pytest.param(*case, marks=[pytest.mark.integration, skip])
+
+
 def audited(name, rounds, risk):
     return run_audit(AUDITS[name], (rounds - 0.5) / AUDITS[name].rounds, risk)
 
@@ -100,8 +106,8 @@ def test_the_gateway_keeps_within_its_charge(name):
         slow(limits_not_charged, "found-bounds", 50),
         # An epoch gives one trial, so these take minutes. By the noise's law, each misses once in a million.
         slow(noiseless_verdicts, "sparse-verdicts", 200),
-        slow(halved_noise, "sparse-threshold", 1500),
-        slow(noiseless_threshold, "sparse-threshold", 1500),
+        slowest(halved_noise, "sparse-threshold", 1500),
+        slowest(noiseless_threshold, "sparse-threshold", 1500),
     ],
 )
 def test_a_planted_fault_is_caught(plant, name, rounds, monkeypatch):
