@@ -130,8 +130,8 @@ def batch(random):
     messages = []
     for _ in range(random.randint(1, 3)):
         prepared, portal = random.choice(["", "", "s"]), random.choice(["", "", "p"])
-        # PostgreSQL describes a kept FETCH by its cursor at Parse, and the gateway by the present one.
-        prepared = "" if (sql := lone_statement()).startswith("FETCH") else prepared
+        # PostgreSQL describes these by what they named at Parse, and the gateway by what they name now.
+        prepared = "" if (sql := lone_statement()).startswith(("FETCH", "EXECUTE")) else prepared
         steps = [
             parse(sql, prepared),
             describe("S", prepared),
