@@ -9,12 +9,23 @@ from fractions import Fraction
 
 from adapters.base import Control
 from gateway.memory import Hold, result_bytes
-from gateway.result import Result
+from gateway.result import Result, ResultColumn
 from gateway.settings import Settings
 
 
 def utc_now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """A session's temporary view. It is text, which is bound again at each use."""
+
+    name: str
+    sql: str  # the query, with a schema before each table and view, so that later views cannot hide them
+    columns: tuple[ResultColumn, ...]
+    query_names: tuple[str, ...]  # of those columns in the query, before a column list renamed them
+    uses: tuple[str, ...]  # the views that the query itself names
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +41,7 @@ class Caller:
     via: str = ""  # the service account that acts for the analyst
     max_share: Fraction | None = None  # of the budget, that one statement may cost
     checks_price: bool = False  # whether EXPLAIN stands for asking, so that the log has its denial
+    views: Mapping[str, View] = field(default_factory=dict)  # by name; a new object after each change
 
     @property
     def application(self) -> str:
