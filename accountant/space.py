@@ -1,4 +1,18 @@
-"""The room that each budget takes in the ledger. It follows from public facts and released answers alone."""
+"""The room that each budget takes in the ledger. It follows from public facts and released answers alone.
+
+- A stored answer counts its size. A draw that budgets share is stored once but counts for each, so that no
+  quota shows who asked first.
+- A paid statement counts its text in the log, and KEY_BYTES for each draw. Pruning does not give this back.
+- Each change of a mechanism's state counts STATE_BYTES, whether its check passes or fails. So does each
+  change of secret balances, whose true size would be a count of people. Pruning does not give this back.
+- An answer that is still to be drawn has the size in its `Filing` held for it, until it is stored or
+  abandoned. The gateway reckons 8 bytes for each number, and 32 bytes a value for the most private keys
+  that may pass: 20 MB for a count by one key.
+
+A budget can pass its quota by what its running statements store beyond that reckoning: longer text keys,
+and the answer that closes an epoch. Its next new query is then denied. Free statements count toward no
+quota.
+"""
 
 from __future__ import annotations
 

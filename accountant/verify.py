@@ -1,4 +1,22 @@
-"""Rebuilding a ledger from its log alone, and comparing the two."""
+"""Rebuilding a ledger from its log alone, and comparing the two.
+
+A ledger verifies if all of these hold:
+
+- The hash chain is unbroken.
+- Each charge is what its raw costs come to, and was made by an enabled analyst. In each of its periods, it
+  fitted their budget, their quota and every cap at that time.
+- Each statement's text matches its salted digest, or was dropped by a logged prune.
+- Secret balances are open or closed as the log left them, and none was opened again.
+- Each balance, budget, analyst, token, owner's login, pin, kept encoding and tally of releases is as the
+  log left it.
+- Each stored answer and each mechanism's state matches its logged digest.
+- Each answer that is gone was dropped by a logged prune and left its digest, and its key was paid for again
+  before another answer was stored.
+- The cap paid for each shared draw, and every budget that shares it holds the same answer.
+
+Two things are not checked: the content of secret balances, which is in no digest, and the counts of bytes,
+on which no guarantee of privacy rests.
+"""
 
 from __future__ import annotations
 

@@ -88,14 +88,33 @@ class LiveTable:
 
 
 class LiveAdapter(ABC):
-    """An engine, made from the source's URL, which may hold a password. It connects when first used."""
+    """An engine, made from the source's URL, which may hold a password. It connects when first used.
+
+    Register a subclass in the entry point group ENTRY_POINTS, under its URL's scheme. It must never show
+    the URL. `LiveRenderer`, `Floats`, `TextRules` and `TimeRules`, in `adapters.sql`, write most of the
+    SQL, and `adapters.postgres` shows the rest. Where a table's `Field` has a `zone`, a column that stores
+    moments must be read on that zone's clock.
+
+    Trees arrive with clamping and clipping already in them. Privacy rests on five duties of the engine:
+
+    1. No row can make `run` raise. `check` raises `Unsupported` for what cannot be made total, and tries
+      any constant, such as a pattern, that the engine would read only when a row reaches it.
+    2. Sums of integers are exact, and texts are equal only if their bytes are.
+    3. A `Shared` relation is computed once, and so is a scan with `ROW_ID`.
+    4. No row decides what another gives, not even through statistics by which rows are skipped.
+    5. Failures are `SourceUnavailable`, `SourceChanged`, `Interrupted` or `EngineError`, from
+      `adapters.base`.
+
+    To compare the engine with DuckDB, add it to `tests/engines/sources.py` and `conftest.py`, and run
+    `THOROUGH=1 pytest -m "" tests/engines`.
+    """
 
     def __init__(self, url: str) -> None:
         self.tables: dict[str, LiveTable] = {}
 
     @abstractmethod
     def describe_table(self, name: str) -> SourceTable:
-        """A table or view, by a name such as `sales.orders`."""
+        """A table or view, by a name such as `sales.orders`. It reads no row."""
 
     def describe_files(self, path: str) -> SourceTable:
         raise NoSuchTable("this source reads no files; name a table or a view with source_table")

@@ -27,11 +27,13 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="See who spent what, and check the ledger.", no_args_is_help=True)
 
-AnalystOption = Annotated[str | None, typer.Option("--analyst", metavar="NAME", help="Only this analyst.")]
+AnalystOption = Annotated[
+    str | None, typer.Option("--analyst", metavar="NAME", help="Show only this analyst.")
+]
 TableOption = Annotated[
     str | None,
     typer.Option(
-        metavar="NAME", help="What was spent on this table, and the guarantee that its people have had."
+        metavar="NAME", help="Show what was spent on this table, and the guarantee that its people have had."
     ),
 ]
 TABLE_ROWS = 100
@@ -51,17 +53,25 @@ def summary(
     rows: Annotated[
         int | None,
         typer.Option(
-            min=1, max=10**15, metavar="N", help="The number of people in the sample; tightens the overfit."
+            min=1,
+            max=10**15,
+            metavar="N",
+            help="The number of people in the sample, which gives a tighter bound on overfitting. It "
+            "implies --stability.",
         ),
     ] = None,
     format: FormatOption = Format.TABLE,
     config: ConfigOption = None,
     table: TableOption = None,
     stability: Annotated[
-        bool, typer.Option("--stability", help="Add the stability figures to the table. --rows does too.")
+        bool, typer.Option("--stability", help="Also show how much overfitting the spending allows.")
     ] = False,
 ) -> None:
-    """The guarantee in plain words, and spending overall, by team, by analyst and by month."""
+    """Show the guarantee in plain words, and who has spent what.
+
+    Tables give the spending of each cap, team and analyst, in all and by month, and the day on which each
+    budget will run out.
+    """
     from gateway.admin.audit.figures import audit_figures
     from gateway.cli.audit_summary import print_summary, print_summary_csv
     from gateway.ledger import disagreements
@@ -84,18 +94,20 @@ def log(
     analyst: AnalystOption = None,
     since: Annotated[
         str | None,
-        typer.Option(metavar="WHEN", help="From this date or UTC time, or this long ago (12h, 7d)."),
+        typer.Option(metavar="WHEN", help="Start at WHEN: a date, a UTC time, or an age such as 12h or 7d."),
     ] = None,
     until: Annotated[
-        str | None, typer.Option(metavar="WHEN", help="Before this time; a date is included.")
+        str | None, typer.Option(metavar="WHEN", help="End at WHEN. A date includes that whole day.")
     ] = None,
-    table: Annotated[str | None, typer.Option(metavar="NAME", help="Only statements on this table.")] = None,
+    table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Show only statements that read this table.")
+    ] = None,
     outcome: Annotated[
         list[str] | None,
         typer.Option(
             metavar="A,B",
-            help="answered, replayed, refused, denied, failed, timed_out, cancelled, charged,"
-            " omitted or admin.",
+            help="Show only these outcomes: answered, replayed, refused, denied, failed, timed_out, "
+            "cancelled, charged, omitted or admin.",
         ),
     ] = None,
     limit: Annotated[
@@ -105,13 +117,18 @@ def log(
             "-n",
             min=1,
             metavar="N",
-            help=f"The newest N. By default {TABLE_ROWS} in a table, else all.",
+            help=f"Show only the newest N. The default is {TABLE_ROWS} in a table, and all in CSV or JSON.",
         ),
     ] = None,
     format: FormatOption = Format.TABLE,
     config: ConfigOption = None,
 ) -> None:
-    """Every statement with its cost and outcome, and every change by an owner, oldest first."""
+    """List the statements and the owner's changes, oldest first.
+
+    Each statement has its outcome and its cost. Times are in UTC. CSV and JSON also give the canonical
+    query, the mechanism, the raw costs and the notices. Costs are short decimals in CSV, and exact
+    fractions in JSON.
+    """
     from accountant.log import OUTCOMES, read_log
     from gateway.admin.audit.entries import parse_moment
 
@@ -190,7 +207,10 @@ def _rows(item: HistoryItem) -> Iterator[list[object]]:
 def verify(
     head: Annotated[
         str | None,
-        typer.Option(metavar="HASH", help="A head printed earlier. Fail if the log no longer has it."),
+        typer.Option(
+            metavar="HASH",
+            help="A head hash that an earlier run printed. Fail if the log no longer has that entry.",
+        ),
     ] = None,
     analyst: Annotated[
         str | None, typer.Option(metavar="NAME", help="Also print this analyst's recomputed balance.")
@@ -198,7 +218,11 @@ def verify(
     format: FormatOption = Format.TABLE,
     config: ConfigOption = None,
 ) -> None:
-    """Recompute the hash chain and every balance from the raw costs, and print the head hash."""
+    """Check that the ledger has not been edited.
+
+    It recomputes the log's hash chain and every balance, and prints the head hash, which is that of the
+    newest entry. If something is wrong, it names the first bad entry and exits with status 1.
+    """
     from accountant.verify import verify as verify_ledger
 
     if head is not None and not re.fullmatch("[0-9a-f]{64}", head := head.strip().lower()):
@@ -247,17 +271,28 @@ def verify(
 def report(
     output: Annotated[
         Path,
-        typer.Option("--output", "-o", metavar="FILE", help="Where the HTML goes; - for standard output."),
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="The HTML file to write, or - for standard output."
+        ),
     ] = Path("audit-report.html"),
     analyst: AnalystOption = None,
     format: Annotated[
         ReportFormat,
-        typer.Option("--format", "-f", help="json prints the figures; table and csv, the costliest queries."),
+        typer.Option(
+            "--format",
+            "-f",
+            help="With json it prints the figures instead, and with table or csv the costliest queries.",
+        ),
     ] = ReportFormat.HTML,
     config: ConfigOption = None,
     table: TableOption = None,
 ) -> None:
-    """Write one HTML file: the guarantee in plain words, spending over time and the costliest queries."""
+    """Write a report for an auditor, as one HTML file.
+
+    The report has the result of `audit verify`, the guarantee in plain words, spending over time, each
+    budget, the 20 costliest queries and the owner's latest 100 changes. It loads no script or outside
+    resource, and only you can read the file.
+    """
     from gateway.admin.audit.report import as_figures, gather, render
 
     with opened(config) as (policy, accountant), progress.shown():

@@ -26,31 +26,64 @@ def check(
     queries: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE.sql", help="Give each statement's price, error and bias instead. It is free."
+            metavar="FILE.sql",
+            help="Report on the statements in this file, or on standard input for -. The file is UTF-8, or"
+            " UTF-16 with a byte-order mark.",
         ),
     ] = None,
     analyst: Annotated[
         str | None,
-        typer.Option("--as", metavar="NAME", help="Whose budget to assume, if not a new analyst's."),
+        typer.Option(
+            "--as",
+            metavar="NAME",
+            help="Assume this analyst's remaining budget and tables. The default is a new analyst's.",
+        ),
     ] = None,
     today: Annotated[
         datetime | None,
-        typer.Option(formats=["%Y-%m-%d"], metavar="DATE", help="The statements' current_date."),
+        typer.Option(
+            formats=["%Y-%m-%d"],
+            metavar="DATE",
+            help="The current_date for the statements, if the data ends before today. Under "
+            "sealed_through, the default is the day after the seal.",
+        ),
     ] = None,
     runs: Annotated[
         int | None,
-        typer.Option(min=5, max=1000, metavar="N", help="How often to draw each statement's noise."),
+        typer.Option(
+            min=5,
+            max=1000,
+            metavar="N",
+            help="How many times to answer each statement. The default is 5 to 25, with more runs for "
+            "statements that have few rows.",
+        ),
     ] = None,
     format: FormatOption = Format.TABLE,
     config: ConfigOption = None,
     until: Annotated[
         datetime | None,
         typer.Option(
-            formats=["%Y-%m-%d"], metavar="DATE", help="Also what daily refreshes cost through that day."
+            formats=["%Y-%m-%d"],
+            metavar="DATE",
+            help="Also work out what a refresh on every day through this date would cost. The date may be "
+            "up to 1,100 days ahead.",
         ),
     ] = None,
 ) -> None:
-    """Tell the owner what in the data does not fit the policy, and what errors to expect."""
+    """Check the policy against the data, and forecast the errors.
+
+    It spends nothing. Its report comes from the exact data, so it is for the owner alone.
+
+    Without --queries, it counts each table's rows and people, the rows that have no unit or exceed
+    max_rows, and the cells that are empty, do not parse or lie outside the declared limits. It shows the
+    margins of typical queries, and suggests keys that would lower the noise. It also warns of sealed days
+    without rows, of a weak budget, and of a ledger that disagrees with the policy. It exits with status 0
+    if the data loads, even with warnings.
+
+    With --queries, it runs the file as one session, so SET, hints and PREPARE work. If a statement fails,
+    the others still run, and the exit status is that of the first failure. The other options need
+    --queries.
+    """
     from gateway.policy import load_policy
 
     if queries is not None:

@@ -26,13 +26,15 @@ ConfigOption = Annotated[
         "--config",
         "-c",
         metavar="FILE",
-        help="The policy. By default $GATEWAY_CONFIG, or else ./gateway.toml.",
+        help="The policy file, or its folder. The default is $GATEWAY_CONFIG, or else ./gateway.toml.",
         show_default=False,
     ),
 ]
-FormatOption = Annotated[Format, typer.Option("--format", "-f", case_sensitive=False, help="How to print.")]
+FormatOption = Annotated[
+    Format, typer.Option("--format", "-f", case_sensitive=False, help="The format of the output.")
+]
 ReasonOption = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="Why; it goes in the audit log.", show_default=False)
+    str | None, typer.Option(metavar="TEXT", help="A reason to record in the audit log.", show_default=False)
 ]
 
 _EXCERPT_CHARACTERS = 60  # on each side of the caret

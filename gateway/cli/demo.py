@@ -23,17 +23,35 @@ PASSWORD_FILE = ".demo-password"  # it also marks the folder as the demo's
 
 def demo(
     directory: Annotated[
-        Path, typer.Argument(metavar="DIR", help="Where the example and its ledger are kept.")
+        Path, typer.Argument(metavar="DIR", help="The folder for the example and its ledger.")
     ] = Path("gateway-demo"),
-    no_serve: Annotated[bool, typer.Option("--no-serve", help="Stop after the tour.")] = False,
+    no_serve: Annotated[
+        bool, typer.Option("--no-serve", help="Stop after the tour, without serving.")
+    ] = False,
     port: Annotated[
-        int | None, typer.Option(min=0, max=65535, metavar="N", help="6543 by default; 0 picks a free one.")
+        int | None,
+        typer.Option(
+            min=0,
+            max=65535,
+            metavar="N",
+            help="The port for PostgreSQL clients: 6543 by default, or 0 for any free port.",
+        ),
     ] = None,
     http_port: Annotated[
-        int | None, typer.Option(min=0, max=65535, metavar="N", help="Also serve the web console there.")
+        int | None,
+        typer.Option(min=0, max=65535, metavar="N", help="Also serve the web console on this port."),
     ] = None,
 ) -> None:
-    """Set up the census example, give a short tour, and serve it."""
+    """Set up the census example, give a short tour, and serve it.
+
+    The demo creates a ledger with two analysts: `analyst`, for you, and `intern`, whose small budget the
+    tour uses up. The tour also publishes the census. The demo then prints a psql command, and serves on
+    127.0.0.1 until Ctrl-C. The password of `analyst` is kept in DIR/.demo-password, which only you can
+    read.
+
+    If you run it again in the same folder, it keeps the spending, the password and your edits to the
+    policy. It replaces no file, and refuses a folder that holds another policy or ledger.
+    """
     from gateway.cli.serve import run_server
     from gateway.cli.tour import ANALYST, give_tour
     from gateway.policy import load_policy

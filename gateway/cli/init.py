@@ -37,33 +37,73 @@ def init(
         ),
     ],
     unit: Annotated[
-        str | None, typer.Option(metavar="COL", help="The column that identifies a person, or TABLE.COL.")
+        str | None,
+        typer.Option(
+            metavar="COL",
+            help="The column that identifies a person. Write TABLE.COL if several tables have a column of "
+            "that name with different meanings, such as id.",
+        ),
     ] = None,
     one_row_per_unit: Annotated[
-        bool, typer.Option("--one-row-per-unit", help="Each row is a different person.")
+        bool,
+        typer.Option("--one-row-per-unit", help="Declare that each row of each table is a different person."),
     ] = False,
     max_rows: Annotated[
         int | None,
-        typer.Option(min=1, max=10**9, metavar="N", help="The rows of one person that count in full."),
+        typer.Option(
+            min=1,
+            max=10**9,
+            metavar="N",
+            help="Set max_rows, the number of one person's rows that count in full. Without this option, "
+            "the draft only suggests a number.",
+        ),
     ] = None,
     public: Annotated[
         list[str] | None,
-        typer.Option(metavar="TABLE", help="A table that needs no protection. May be repeated."),
+        typer.Option(
+            metavar="TABLE",
+            help="A table that needs no protection. No table is public unless you name it. May be repeated.",
+        ),
     ] = None,
     time: Annotated[
         list[str] | None,
-        typer.Option(metavar="[TABLE.]COL", help="The time by which a table grows. May be repeated."),
+        typer.Option(
+            metavar="[TABLE.]COL",
+            help="The date or timestamp column by which a table grows, in every table that has it or in "
+            'one. The draft then has seal_after = "2 hours". May be repeated.',
+        ),
     ] = None,
     read: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="[TABLE.]KEY=VALUE", help="How a file is written: dates=day-first. May be repeated."
+            metavar="[TABLE.]KEY=VALUE",
+            help="Say how the files, or one table's files, are written, as in dates=day-first, "
+            "separator=tab, encoding=cp1251 or missing=NA,-999. TABLE.COL.missing=N applies to one "
+            "column. May be repeated.",
         ),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the policy if there is one.")] = False,
     config: ConfigOption = None,
 ) -> None:
-    """Draft a policy from your data. At a terminal it asks for what it is not told."""
+    """Draft a policy from your data.
+
+    It shows how it reads the first rows, and writes a commented policy once that has loaded with its data.
+    At a terminal, it asks about anything that the options leave open. Elsewhere it exits with status 2, and
+    names the option to add.
+
+    Each file, sheet, subfolder of Parquet files, or table or view of a database becomes a table. A file's
+    table is named after the file, in lower case and with _ for spaces and punctuation. From PostgreSQL it
+    takes the tables on the role's search path, and looks at the first 200,000 rows of each. It leaves the
+    password out of the policy, so put that in PGPASSWORD.
+
+    A table without the unit column is linked to one that has it, by a foreign key or by a name such as
+    visit_id for visits.id. A table with no such link is commented out. A file's column gets the type that
+    fits at least 90% of its cells, but codes with leading zeros stay text.
+
+    Suggested limits come from private rows, so they are written as comments, in a file that only you can
+    read. Bounds are rounded outward, a value is listed only if 10 people have it, and max_rows is the
+    lowest round number that cuts at most 0.1% of the rows.
+    """
     from gateway.admin.draft.markers import note_markers
     from gateway.admin.draft.render import render_policy
     from gateway.admin.draft.suggest import suggest

@@ -34,7 +34,7 @@ class LearnerName(StrEnum):
 
 
 def learn(
-    source: Annotated[str, typer.Option("--from", metavar="TABLE", help="The table, or a join.")],
+    source: Annotated[str, typer.Option("--from", metavar="TABLE", help="The table or join to read.")],
     period: Annotated[
         str, typer.Option(metavar="SQL", help="The column or expression that orders the rounds.")
     ],
@@ -42,23 +42,27 @@ def learn(
         list[str], typer.Option(metavar="NAME=SQL", help="A rule and its loss on one row. Give two or more.")
     ],
     analyst: PayerOption,
-    where: Annotated[str | None, typer.Option(metavar="SQL", help="Use only these rows.")] = None,
+    where: Annotated[
+        str | None, typer.Option(metavar="SQL", help="Use only the rows that meet this condition.")
+    ] = None,
     max_loss: Annotated[
-        float | None, typer.Option(metavar="B", help="Clamp each row's loss from 0 to B, for less noise.")
+        float | None,
+        typer.Option(metavar="B", help="Clamp each row's loss to between 0 and B, for less noise."),
     ] = None,
     learner: Annotated[
-        LearnerName, typer.Option(help="Who picks a rule in each period.")
+        LearnerName, typer.Option(help="The algorithm that picks a rule in each period.")
     ] = LearnerName.HEDGE,
     format: FormatOption = Format.TABLE,
     epsilon: Annotated[
-        str | None, typer.Option(metavar="E", help="The price of all the losses together.")
+        str | None, typer.Option(metavar="E", help="Pay this ε for all the losses together.")
     ] = None,
     margin: Annotated[
-        str | None, typer.Option(metavar="M", help="Pay the least that keeps each loss within M.")
+        str | None,
+        typer.Option(metavar="M", help="Pay the least that keeps the noise of each loss within ±M."),
     ] = None,
     config: ConfigOption = None,
 ) -> None:
-    """Follow the best of several rules, from their noisy losses in each period."""
+    """Learn which of several rules is best, from their noisy losses."""
     from gateway.cli import picks
     from gateway.learning.rules import choose
     from gateway.policy import load_policy

@@ -17,17 +17,21 @@ from gateway.util.figures import counted
 if TYPE_CHECKING:
     from accountant.forget import Forgetting
 
-app = typer.Typer(help="Look after the ledger.", no_args_is_help=True)
+app = typer.Typer(help="Back up the ledger, or prune it.", no_args_is_help=True)
 
 
 @app.command()
 def backup(
     destination: Annotated[
-        str, typer.Argument(metavar="DESTINATION", help="A new file, or the URL of a PostgreSQL database.")
+        str,
+        typer.Argument(metavar="DESTINATION", help="A new file, or the URL of an empty PostgreSQL database."),
     ],
     config: ConfigOption = None,
 ) -> None:
-    """Copy the ledger while gateways go on using it, and verify the copy."""
+    """Copy the ledger while it is in use.
+
+    It verifies the copy, and prints its head hash. It never replaces a file or a ledger.
+    """
     from accountant import Accountant
     from accountant.backup import backup as copy_ledger
     from accountant.verify import verify
@@ -51,7 +55,8 @@ def prune(
         str | None,
         typer.Option(
             metavar="WHEN",
-            help="Also drop current answers from before this date or UTC time, or this long ago (90d).",
+            help="Also drop answers that are still in use, if they were stored before WHEN: a date, a UTC "
+            "time, or an age such as 90d.",
         ),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be dropped.")] = False,
@@ -61,18 +66,32 @@ def prune(
         str | None,
         typer.Option(
             metavar="WHEN",
-            help="Also drop the text of the statements from before then. The chain still verifies.",
+            help="Also drop the SQL text of statements from before WHEN. The log still verifies.",
         ),
     ] = None,
     close_balances: Annotated[
         bool,
         typer.Option(
             "--close-balances",
-            help="Also delete the secret balances of standing statements, which then pay again.",
+            help="Also delete the per-person balances of all standing statements. Each then pays a new "
+            "price for the rest of the month.",
         ),
     ] = False,
 ) -> None:
-    """Drop the stored answers of retired versions. Nothing is refunded, and asking again is a new charge."""
+    """Drop the stored answers that are no longer in use.
+
+    These are the answers about an earlier version of a table. The command also deletes the expired balances
+    of standing statements. Nothing is refunded, and asking for a dropped answer again is a new charge.
+
+    It keeps the states of mechanisms with their answers, and whatever an unfinished statement has paid for.
+    Finishing such a statement can still be charged anew, if it built on older answers that --stored-before
+    dropped. Answers from a ledger of format 2 or older have no recorded version, so only --stored-before
+    drops them.
+
+    It works while gateways run, in short steps that are each logged. If it is stopped, run it again. A
+    backup that runs at the same time may fail, and then leaves no copy. A SQLite file shrinks at once if at
+    most 100 MB remain in it. Otherwise, and in PostgreSQL, later answers reuse the room.
+    """
     from accountant.forget import forget
     from accountant.prune import prune as drop_answers
     from accountant.space import in_words

@@ -23,9 +23,12 @@ def add(
     reason: ReasonOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Add an owner's account. It reads the spending and the log, and can neither query nor change anything.
+    """Add an owner's account for the web console.
 
-    At a terminal it asks for a password. Elsewhere, without --password-stdin, it makes one and prints it.
+    The account can read the spending and the log. It can neither query nor change anything.
+
+    At a terminal, the command asks for a password. Elsewhere, unless --password-stdin is given, it makes
+    one and prints it once.
     """
     from accountant.admin import check_name
     from accountant.records import OWNER

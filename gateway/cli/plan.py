@@ -20,10 +20,14 @@ if TYPE_CHECKING:
 def plan(
     rows: Annotated[int | None, typer.Option(metavar="N", help="The number of people in the sample.")] = None,
     queries: Annotated[
-        int | None, typer.Option(metavar="K", help="The number of counts, each chosen after the last.")
+        int | None,
+        typer.Option(
+            metavar="K", help="The number of counts, each of which may be chosen after seeing the last."
+        ),
     ] = None,
     width: Annotated[
-        float | None, typer.Option(metavar="W", help="The margin on a share: 0.04 is ±4 points.")
+        float | None,
+        typer.Option(metavar="W", help="The margin wanted on a share: 0.04 means ±4 percentage points."),
     ] = None,
     confidence: Annotated[
         float, typer.Option(metavar="C", help="The chance that all the margins hold at once.")
@@ -31,7 +35,11 @@ def plan(
     max_epsilon: Annotated[float, typer.Option(metavar="E", help="The largest ε to consider.")] = 1.0,
     format: FormatOption = Format.TABLE,
 ) -> None:
-    """Find a budget whose answers hold for the population. Give two of --rows, --queries and --width."""
+    """Find a budget whose answers hold for the population.
+
+    Give two of --rows, --queries and --width. It prints the third, and the budget to write in the policy.
+    It reads no policy or data.
+    """
     from accountant.generalisation.planning import MOST_QUERIES, MOST_UNITS, USELESS, Planner
 
     if (rows, queries, width).count(None) != 1:

@@ -16,7 +16,11 @@ app = typer.Typer(help="Record a changed policy, or corrected days, in the ledge
 
 @app.command()
 def apply(reason: ReasonOption = None, config: ConfigOption = None) -> None:
-    """Record a changed cap or calendar, a removed table, or a change in who is protected. Spending stays."""
+    """Record a changed policy in the ledger.
+
+    Run it after you change a cap, the composition rule, who a table protects, renew, time_zone or a table's
+    time column, or after you remove a table. What has been spent stays spent.
+    """
     from gateway.ledger import calendar_of, cap_of, caps_of
 
     with opened(config) as (policy, accountant):
@@ -52,21 +56,27 @@ def apply(reason: ReasonOption = None, config: ConfigOption = None) -> None:
 
 @app.command()
 def restate(
-    table: Annotated[str, typer.Argument(metavar="TABLE", help="A table that grows.")],
+    table: Annotated[str, typer.Argument(metavar="TABLE", help="A table that has a time column.")],
     first: Annotated[
         datetime,
         typer.Option("--from", formats=["%Y-%m-%d"], metavar="DATE", help="The first corrected day."),
     ],
     last: Annotated[
         datetime | None,
-        typer.Option("--to", formats=["%Y-%m-%d"], metavar="DATE", help="The last one. By default the seal."),
+        typer.Option(
+            "--to",
+            formats=["%Y-%m-%d"],
+            metavar="DATE",
+            help="The last corrected day. The default is the last sealed day.",
+        ),
     ] = None,
     reason: ReasonOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Retire the stored numbers of sealed days whose rows you have corrected. Nothing is refunded.
+    """Have sealed days measured again, after you correct their rows.
 
-    Analysts can tell which days you restate, so never restate for one person's rows.
+    The stored numbers of those days are no longer used, and whoever next asks about them pays again.
+    Nothing is refunded. Analysts can tell which days you restate, so never restate for one person's rows.
     """
     from accountant import seals
     from gateway.policy.fields import shown, suggestion

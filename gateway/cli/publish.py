@@ -22,21 +22,39 @@ def publish(
     table: Annotated[
         str, typer.Argument(metavar="TABLE", help="A table with a publish section in the policy.")
     ],
-    epsilon: Annotated[str, typer.Option(metavar="E", help="What it costs, at the cap's δ.")],
+    epsilon: Annotated[
+        str,
+        typer.Option(
+            metavar="E",
+            help="The price, as an ε at the cap's δ. Any cap for a data set that includes the table pays "
+            "it too.",
+        ),
+    ],
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Give the margins and the price. It is free.")
+        bool,
+        typer.Option(
+            "--dry-run", help="Only show the margins and the price. Nothing is measured or charged."
+        ),
     ] = False,
     max_rows: Annotated[
         int | None,
         typer.Option(
-            metavar="N", min=1, max=10**9, help="The rows that one person counts for; by default max_rows."
+            metavar="N",
+            min=1,
+            max=10**9,
+            help="The most rows that one person counts for. The noise grows in step with it. The default "
+            "is the table's max_rows.",
         ),
     ] = None,
     format: FormatOption = Format.TABLE,
     reason: ReasonOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Measure a table's marginals once, on the cap alone. What they cover is then free for every reader."""
+    """Measure a table's counts once, for everyone to read for free.
+
+    It measures the marginals (counts by a few columns) that the table's publish section lists. The cap
+    pays, and no analyst's budget does. Running the same command again is free.
+    """
     from gateway.admin.publish import publish
     from gateway.barrier import GaussianNoise
     from gateway.policy import load_policy

@@ -27,21 +27,37 @@ def query(
     analyst: PayerOption,
     format: FormatOption = Format.TABLE,
     epsilon: Annotated[
-        str | None, typer.Option(metavar="E", help="The price: this query's own epsilon.")
+        str | None, typer.Option(metavar="E", help="Pay this ε for the query, in place of the default price.")
     ] = None,
     margin: Annotated[
-        str | None, typer.Option(metavar="M", help="Pay the least that keeps counts and sums within M.")
+        str | None,
+        typer.Option(metavar="M", help="Pay the least that keeps the noise of counts and sums within ±M."),
     ] = None,
     population: Annotated[
         bool,
-        typer.Option("--population", help="Give margins that hold for the population, not just the data."),
+        typer.Option(
+            "--population", help="Give margins that hold for the population from which the data was sampled."
+        ),
     ] = False,
     sampling: Annotated[
-        bool, typer.Option("--sampling", help="Include sampling error, for a question fixed in advance.")
+        bool,
+        typer.Option(
+            "--sampling", help="Add sampling error to the margins, for a question fixed in advance."
+        ),
     ] = False,
     config: ConfigOption = None,
 ) -> None:
-    """Run a query on an analyst's budget. It works while a server runs."""
+    """Run a query on an analyst's budget.
+
+    The query runs as if the analyst had sent it to the server, and may run while a server does. A script is
+    charged and printed statement by statement, and stops at the first error. Give other settings in a hint,
+    or in a SET before the query.
+
+    The table format shows each noisy value as `value ± margin`, rounded, or as `value ± ?` if it has no
+    margin. CSV has the unrounded values alone, so select margin(...) to get margins as columns. Both
+    formats send notices to standard error. JSON has one object for each result, with its margins and
+    notices. Errors go to standard error in every format.
+    """
     from gateway.policy import load_policy
     from gateway.service import Service
 

@@ -23,21 +23,40 @@ _SCHEMA_HINT = "--schema gives the made-up rows of the synthetic schema."
 
 def synth(
     table: Annotated[str, typer.Argument(metavar="TABLE", help="A private table.")],
-    analyst: Annotated[str, typer.Option("--as", metavar="NAME", help="The analyst who may have the rows.")],
+    analyst: Annotated[
+        str, typer.Option("--as", metavar="NAME", help="An analyst who has been granted the table.")
+    ],
     rows: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, max=MAX_ROWS, help="By default, as many as the model has."),
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=MAX_ROWS,
+            help="The number of rows to make. The default is the model's own number.",
+        ),
     ] = None,
     config: ConfigOption = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="A new .parquet or .csv file to write."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Write to this new .parquet or .csv file, instead of standard output.",
+        ),
     ] = None,
     schema: Annotated[
-        bool, typer.Option("--schema", help="Take the synthetic schema's table, and no pmw model.")
+        bool,
+        typer.Option(
+            "--schema",
+            help="Write the table of the synthetic schema, even if there is a pmw model or no publication.",
+        ),
     ] = False,
 ) -> None:
-    """Print made-up rows as CSV, from an analyst's pmw model or else from a publication. It is free."""
+    """Write made-up rows of a table, for free.
+
+    The rows come from the analyst's pmw model if they have one, and otherwise from the table's publication.
+    """
     from gateway.ledger import owner_errors
     from gateway.policy import load_policy
     from gateway.service import Service

@@ -18,10 +18,14 @@ LONGEST_LABEL = 100
 
 @app.command()
 def add(
-    analyst: Annotated[str, typer.Argument(metavar="NAME", help="The analyst whose budget it spends.")],
-    label: Annotated[str, typer.Option(metavar="TEXT", help="What it is for.", show_default=False)] = "",
+    analyst: Annotated[
+        str, typer.Argument(metavar="NAME", help="The analyst whose budget the token spends.")
+    ],
+    label: Annotated[
+        str, typer.Option(metavar="TEXT", help="A note of what the token is for.", show_default=False)
+    ] = "",
     days: Annotated[
-        int | None, typer.Option(min=1, max=36500, metavar="N", help="It expires after N days.")
+        int | None, typer.Option(min=1, max=36500, metavar="N", help="Let the token expire after N days.")
     ] = None,
     reason: ReasonOption = None,
     config: ConfigOption = None,

@@ -26,22 +26,28 @@ Queries = Annotated[
     int | None, typer.Option(metavar="N", help="A query that names no price costs 1/N of the budget.")
 ]
 Tables = Annotated[
-    str | None, typer.Option(metavar="A,B", help="The only tables that exist for the analyst.")
+    str | None,
+    typer.Option(metavar="A,B", help="Grant only these tables. The others do not exist for the analyst."),
 ]
 Quota = Annotated[
     str | None,
     typer.Option(
         metavar="SHARE",
-        help="The most of the team's budget that they may spend, such as 0.1. With --enrol, "
-        "what each enrolled member gets.",
+        help="The largest share of the team's budget that this member may spend, such as 0.1. A quota "
+        "of 1 is no limit. With --enrol, it is the quota of each enrolled member instead.",
     ),
 ]
 ActsFor = Annotated[
-    str | None, typer.Option(metavar="TEAM", help="A service account, which acts for this team's members.")
+    str | None,
+    typer.Option(
+        metavar="TEAM", help="Make this a service account, which may act for the members of this team."
+    ),
 ]
-_STANDING = "For a dashboard: one price buys a month of daily refreshes."
-_PUBLISHED_ONLY = "A reader of publications, with no budget."
-_ENROL = "Any name that the service account acts for joins its team."
+_STANDING = (
+    "Turn gateway.standing on by default, so that one price buys a month of a dashboard's daily refreshes."
+)
+_PUBLISHED_ONLY = "Give the account no budget, so that it reads only what is published."
+_ENROL = "Add to the team any new name that this service account acts for."
 
 
 @app.command()
@@ -52,7 +58,12 @@ def add(
     delta: Delta = None,
     queries: Queries = None,
     team: Annotated[
-        str | None, typer.Option(metavar="T", help="Share this team's budget and answers.")
+        str | None,
+        typer.Option(
+            metavar="T",
+            help="Join this team, and share its budget and stored answers. The first member sets the "
+            "team's budget.",
+        ),
     ] = None,
     tables: Tables = None,
     reason: ReasonOption = None,
@@ -63,9 +74,14 @@ def add(
     acts_for: ActsFor = None,
     enrol: Annotated[bool, typer.Option("--enrol", help=_ENROL)] = False,
 ) -> None:
-    """Add an analyst, with the policy's budget unless told otherwise. The first one creates the ledger.
+    """Add an analyst.
 
-    At a terminal it asks for a password. Elsewhere, without --password-stdin, it makes one and prints it.
+    The analyst gets the budget under [analyst] in the policy, unless options give another. Adding the first
+    analyst creates the ledger. A name is case-sensitive, and has up to 63 bytes of letters, digits and _ .
+    @ + -.
+
+    At a terminal, the command asks for a password. Elsewhere, unless --password-stdin is given, it makes
+    one and prints it once.
     """
     from accountant import Terms
     from accountant.admin import check_name, check_terms
@@ -158,7 +174,10 @@ def passwd(
     reason: ReasonOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Set a new password. Connections that are open stay open; `disable` stops them."""
+    """Set a new password.
+
+    Open connections stay open. To end them, use `gateway user disable`.
+    """
 
     with opened(config) as (_, accountant):
         accountant.standing(name)
@@ -169,7 +188,10 @@ def passwd(
 
 @app.command()
 def disable(name: Name, reason: ReasonOption = None, config: ConfigOption = None) -> None:
-    """Stop an analyst: no log-in, and open connections end at their next statement. Spending stays."""
+    """Stop an analyst from logging in.
+
+    Their open connections end at the next statement. Their spending stays.
+    """
     with opened(config) as (_, accountant):
         changed = accountant.admin.set_enabled(name, False, reason=reason)
     print(f"Disabled {name}." if changed else f"{name} was already disabled.")
@@ -177,7 +199,10 @@ def disable(name: Name, reason: ReasonOption = None, config: ConfigOption = None
 
 @app.command()
 def enable(name: Name, reason: ReasonOption = None, config: ConfigOption = None) -> None:
-    """Let a disabled analyst in again, with the password and the spending that they had."""
+    """Let a disabled analyst log in again.
+
+    They keep the password and the spending that they had.
+    """
     with opened(config) as (_, accountant):
         changed = accountant.admin.set_enabled(name, True, reason=reason)
     print(f"Enabled {name}." if changed else f"{name} was already enabled.")
@@ -185,7 +210,10 @@ def enable(name: Name, reason: ReasonOption = None, config: ConfigOption = None)
 
 @app.command()
 def remove(name: Name, reason: ReasonOption = None, config: ConfigOption = None) -> None:
-    """End an account and its tokens for good. Its spending stays, and its name cannot start afresh."""
+    """Remove an account, with its password and tokens, for good.
+
+    Its spending and its entries in the log stay, and its name cannot be used again.
+    """
     with opened(config) as (_, accountant):
         changed = accountant.admin.remove(name, reason=reason)
     print(
@@ -200,12 +228,16 @@ def grant(
     delta: Delta = None,
     queries: Queries = None,
     tables: Tables = None,
-    all_tables: Annotated[bool, typer.Option("--all-tables", help="Lift the limit on tables.")] = False,
+    all_tables: Annotated[bool, typer.Option("--all-tables", help="Grant every table.")] = False,
     reason: ReasonOption = None,
     config: ConfigOption = None,
     more_queries: Annotated[
         int | None,
-        typer.Option(min=1, metavar="N", help="Raise ε by what N more queries need, at the same noise."),
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Raise ε by enough for N more queries, each with the same noise as before.",
+        ),
     ] = None,
     quota: Quota = None,
     standing: Annotated[bool | None, typer.Option("--standing/--no-standing", help=_STANDING)] = None,
@@ -213,10 +245,14 @@ def grant(
         bool | None, typer.Option("--published-only/--no-published-only", help=_PUBLISHED_ONLY)
     ] = None,
     acts_for: ActsFor = None,
-    no_acting: Annotated[bool, typer.Option("--no-acting", help="End --acts-for and --enrol.")] = False,
+    no_acting: Annotated[bool, typer.Option("--no-acting", help="Undo --acts-for and --enrol.")] = False,
     enrol: Annotated[bool | None, typer.Option("--enrol/--no-enrol", help=_ENROL)] = None,
 ) -> None:
-    """Set a higher total for an analyst or their team, or set their tables or terms. Spending stays."""
+    """Raise an analyst's budget, or change their tables or terms.
+
+    A grant to a member of a team raises the whole team's budget. The totals ε and δ cannot be lowered. What
+    has been spent stays spent, and the cap does not change.
+    """
     from gateway.users import known_tables
 
     given = {"standing": standing, "published_only": published_only, "acts_for": acts_for, "enrol": enrol}

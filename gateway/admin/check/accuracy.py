@@ -1,4 +1,9 @@
-"""How far noisy answers lie from the exact one."""
+"""How far noisy answers lie from the exact one.
+
+Rows are matched by the columns that have no noise. Groups that are missing or truly empty do not count
+toward the error. The bias comes mostly from clipping, by declared and found limits alike. Noisy values that
+are cut at zero, or picked for being large, add to it.
+"""
 
 from __future__ import annotations
 

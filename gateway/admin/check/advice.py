@@ -1,4 +1,9 @@
-"""The changes to try on a statement, and the one that would help a column most."""
+"""The changes to try on a statement, and the one that would help a column most.
+
+Changes that cost no budget come first: wider limits, another `gateway.bounds`, declared keys. Then come
+twice the ε, and larger groups. Other bounds and prices are tried on the statement alone, and their error is
+measured.
+"""
 
 from __future__ import annotations
 

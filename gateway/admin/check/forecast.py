@@ -1,4 +1,9 @@
-"""Each statement's price, error and bias, from runs with real noise against the exact answer."""
+"""Each statement's price, error and bias, from runs with real noise against the exact answer.
+
+By default a statement gets 5 to 25 runs. That measures the error of a single number to within about half of
+its true size, and that of a column of 30 numbers to within a fifth. With the changes that are tried for
+advice, a statement is run up to 76 times. The data is loaded twice, once for the exact answers.
+"""
 
 from __future__ import annotations
 
