@@ -26,6 +26,7 @@ class View:
     columns: tuple[ResultColumn, ...]
     query_names: tuple[str, ...]  # of those columns in the query, before a column list renamed them
     uses: tuple[str, ...]  # the views that the query itself names
+    widths: tuple[int, ...] = ()  # their columns then: it never sees those that a replacement adds
 
 
 @dataclass(frozen=True, slots=True)

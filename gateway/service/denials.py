@@ -9,6 +9,7 @@ from accountant import Accountant
 from accountant.records import CAP
 from gateway.result import Quote
 from gateway.service.job import Job
+from gateway.sql.views import script_of
 from gateway.util.figures import percent
 
 _ABOUT = Fraction(999, 1000)  # noise is rounded, so the default price is a little under its share
@@ -27,6 +28,6 @@ def with_denial(quote: Quote, job: Job, accountant: Accountant) -> Quote:
         whose = "the overall privacy budget" if caps[0] == CAP else f"the budget of the data set {caps[0]}"
         denial = f"{whose}, which all analysts share, is exhausted"
     if denial and job.caller.checks_price:
-        asked = replace(job.request, sql=job.request.sql.removeprefix("EXPLAIN "))
+        asked = replace(job.request, sql=script_of(job.query.views, job.query.sql.removeprefix("EXPLAIN ")))
         accountant.record_denial(standing.analyst, asked, f"stopped at the price check: {denial}")
     return replace(quote, denial=denial, spent_caps=caps)

@@ -70,6 +70,7 @@ class Job:
     def _asked(self) -> Hashable:
         return (
             self.query.sql,
+            self.query.views,
             self.query.declared_oids,
             repr(self.parameters),
             self.body.reads_name and tuple(self.caller.names.values()),

@@ -54,6 +54,7 @@ from gateway.settings import PUBLISHED
 from gateway.sql.clock import with_local_now
 from gateway.sql.constant_folding import fold
 from gateway.sql.synthetic import default_schema
+from gateway.sql.views import script_of, views_in
 from gateway.util.cache import Cache
 from gateway.util.process import allow_deep_statements
 from gateway.util.waiting import FairQueue, Turns
@@ -158,26 +159,29 @@ class Service:
     def _prepare(
         self, sql: str, caller: Caller, parameter_oids: Sequence[int], granted: frozenset[str] | None
     ) -> PreparedQuery:
-        key = sql, tuple(parameter_oids), granted, default_schema(caller.variables)
+        views = views_in(sql, caller.views)
+        key = sql, views, tuple(parameter_oids), granted, default_schema(caller.variables)
         if (query := self._prepared.get(key)) is not None:
             return query
         self._rate.admit(caller.analyst)
+        script = script_of(views, sql)
         try:
             with self._parsing.place(caller.analyst, caller.control), self._turns.take(key, caller.control):
                 with obeying(caller.control):
                     query = self._prepared.get(key) or statements.prepare(
-                        sql, parameter_oids, self.schema, granted, self._catalog, caller
+                        sql, parameter_oids, self.schema, granted, self._catalog, caller, views
                     )
-                self._prepared.put(key, query, 20_000 + 200 * len(sql))
+                self._prepared.put(key, query, 20_000 + 200 * len(script))
         except Exception as error:
-            raise self._logged(error, caller, _sent_by(caller, Request(sql), Inputs.of(caller))) from None
+            raise self._logged(error, caller, _sent_by(caller, Request(script), Inputs.of(caller))) from None
         return query
 
     def _execute(
         self, query: PreparedQuery, parameters: Sequence[Value], caller: Caller, standing: Standing
     ) -> Result:
         self._rate.admit(caller.analyst)
-        if (standing.tables, default_schema(caller.variables)) != (query.granted, query.default_schema):
+        now = standing.tables, default_schema(caller.variables), views_in(query.sql, caller.views)
+        if now != (query.granted, query.default_schema, query.views):
             old, query = query, self._prepare(query.sql, caller, query.declared_oids, standing.tables)
             if query.columns != old.columns:
                 raise Refused("cached plan must not change result type", hint="Prepare it again.")
@@ -197,7 +201,7 @@ class Service:
 
         private = tuple(name for name in body.tables if name in self.schema and not self.schema[name].public)
         inputs = Inputs.of(caller, parameters, query.parameter_oids, query.declared_oids)
-        request = _sent_by(caller, Request(query.sql, tables=private), inputs)
+        request = _sent_by(caller, Request(query.script, tables=private), inputs)
         today = local_now(self.policy, caller.now).date()
         try:
             seal, published = self.seal(caller.now), self.published(private, caller)
@@ -325,7 +329,7 @@ class Service:
             outcome = replace(outcome, result=replace(outcome.result, made_up=True))
         caller.given(outcome.result)
         if job.replay_key and outcome.provenance.repeatable:
-            size = _size(query.sql, repr(job.parameters), outcome.result)
+            size = _size(request.sql, repr(job.parameters), outcome.result)
             self._replays.put(job.replay_key, (request, outcome.again()), size)
         return self._told(request, outcome, gate.standing, gate.receipts)
 

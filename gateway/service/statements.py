@@ -9,7 +9,7 @@ from adapters.tree import Call, Node, Scan
 from adapters.types import DATE
 from adapters.walk import children, walk
 from gateway.answer.made_up import can_be_previewed
-from gateway.caller import Caller
+from gateway.caller import Caller, View
 from gateway.catalog import Catalog, CatalogQuery
 from gateway.errors import InvalidSql
 from gateway.formats import pgtypes
@@ -22,6 +22,7 @@ from gateway.sql.bind import Bound, bind
 from gateway.sql.parse import parse
 from gateway.sql.scalars.session import is_name
 from gateway.sql.synthetic import default_schema
+from gateway.sql.views import script_of
 
 _EXPLAIN_COLUMNS = (ResultColumn("QUERY PLAN", pgtypes.TEXT),)
 
@@ -51,6 +52,12 @@ class PreparedQuery:
     declared_oids: tuple[int, ...]
     granted: frozenset[str] | None  # the tables that the analyst had then; None means all
     default_schema: str = "public"  # of the search path then
+    views: tuple[View, ...] = ()  # those that it may depend on, as they were then
+
+    @property
+    def script(self) -> str:
+        """All that was asked, for the log."""
+        return script_of(self.views, self.sql)
 
 
 def visible(schema: Schema, granted: frozenset[str] | None) -> Schema:
@@ -64,12 +71,15 @@ def prepare(
     granted: frozenset[str] | None,
     catalog: Catalog,
     caller: Caller,
+    views: tuple[View, ...] = (),
 ) -> PreparedQuery:
     statement, seen = parse(sql), visible(schema, granted)
     default = default_schema(caller.variables)
     if catalog.claims(statement):
         query = catalog.prepare(statement, seen, caller, oids)
-        return PreparedQuery(sql, query.columns, query.parameter_oids, query, tuple(oids), granted, default)
+        return PreparedQuery(
+            sql, query.columns, query.parameter_oids, query, tuple(oids), granted, default, views
+        )
 
     if unknown := statement.hints.keys() - set(NAMES):
         raise InvalidSql(
@@ -84,6 +94,7 @@ def prepare(
         list(map(pgtypes.type_of, oids)),
         private_signatures(),
         default,
+        views,
     )
     nodes = list(walk(bound.relation))
     tables = frozenset(node.table for node in nodes if isinstance(node, Scan))
@@ -98,7 +109,7 @@ def prepare(
     types = (pgtypes.oid_of(column.type) for column in bound.relation.columns)
     columns = _EXPLAIN_COLUMNS if statement.explain else tuple(map(ResultColumn, bound.names, types))
     parameters = tuple(map(pgtypes.oid_of, bound.parameter_types))
-    return PreparedQuery(sql, columns, parameters, body, tuple(oids), granted, default)
+    return PreparedQuery(sql, columns, parameters, body, tuple(oids), granted, default, views)
 
 
 def _is_now(node: Node) -> bool:

@@ -17,7 +17,7 @@ from gateway.sql.lexer import tokens
 from gateway.sql.parse import parse
 from gateway.sql.split import Piece
 from gateway.sql.utility import parse_command
-from gateway.sql.utility.commands import Copy, Declare, Execute, Prepare, QueryText
+from gateway.sql.utility.commands import Copy, CreateView, Declare, Execute, Prepare, QueryText
 
 if TYPE_CHECKING:
     from gateway.service.serving import Serving
@@ -30,7 +30,7 @@ def check_syntax(pieces: Sequence[Piece], control: Control) -> None:
         offset: int | None = 0
         try:
             command = parse_command(piece)
-            query = command.query if isinstance(command, Declare | Copy | Prepare) else command
+            query = command.query if isinstance(command, Declare | Copy | Prepare | CreateView) else command
             if isinstance(query, QueryText):
                 offset = query.offset
                 with obeying(control):

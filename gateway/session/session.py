@@ -12,7 +12,7 @@ from adapters.types import Value
 from gateway.caller import Caller
 from gateway.errors import InternalError, InvalidSql, interruption
 from gateway.result import Notice, Result, ResultColumn
-from gateway.session import configure, queries
+from gateway.session import configure, queries, views
 from gateway.session.portals import Portal, Portals
 from gateway.session.roles import Roles, starting_settings
 from gateway.session.statements import Prepared, Reply, Statements
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from gateway.service.serving import Serving
     from gateway.service.statements import PreparedQuery
 
-_READING = (c.QueryText, c.Copy, c.Prepare, c.Execute, c.Declare, c.Fetch)
+_READING = (c.QueryText, c.Copy, c.Prepare, c.Execute, c.Declare, c.Fetch, c.CreateView)
 
 
 class Session:
@@ -252,6 +252,7 @@ class Session:
             via=variables.changed.get(VIA, ""),
             max_share=self.max_share,
             checks_price=self.checks_price,
+            views=transaction.views,
         )
 
     def _run_piece(self, piece: Piece) -> Reply:
@@ -353,9 +354,16 @@ class Session:
                 return Reply("SHOW", configure.show(command, transaction.variables))
             case c.SetConfig():
                 return Reply("SELECT 1", configure.set_config(command, parameters, transaction, self._roles))
+            case c.CreateView():
+                views.create(self._service, command, transaction, caller)
+                return Reply("CREATE VIEW")
+            case c.DropView():
+                return Reply("DROP VIEW", notices=views.drop(command, transaction))
             case c.Discard(what):
                 if what == "ALL":
                     self._discard_all()
+                elif what == "TEMP":
+                    transaction.views = {}
                 return Reply(f"DISCARD {what}")
             case c.Unlisten():
                 return Reply("UNLISTEN")
@@ -414,6 +422,7 @@ class Session:
         configure.reset_all(self._transaction, self._roles)
         self.statements.close_named()
         self.portals.close_where(lambda _: True)
+        self._transaction.views = {}
         self._transaction.commit()
 
 

@@ -1,19 +1,20 @@
-"""Transactions and savepoints. Nothing is ever written, so all they govern is variables and portals."""
+"""Transactions and savepoints. Nothing is ever written, so they govern only variables, views and portals."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from gateway.caller import utc_now
+from gateway.caller import View, utc_now
 from gateway.errors import InvalidSql, TooLarge
 from gateway.session.portals import Portals
 from gateway.session.statements import Statements
 from gateway.session.variables import TRANSACTION_MODES, Variables
 
 MAX_SAVEPOINTS = 10_000
+MAX_SAVED_VIEW_CHARACTERS = 2**22
 
 
 class Status(StrEnum):
@@ -27,6 +28,7 @@ class _Mark(NamedTuple):
     variables: Variables
     lasting: Variables
     portals_opened: int
+    views: Mapping[str, View]
 
 
 class Transaction:
@@ -39,6 +41,8 @@ class Transaction:
         self._lasting = variables  # what a commit keeps: all but SET LOCAL
         self._portals, self._statements = portals, statements
         self._marks: list[_Mark] = []  # the start, then each savepoint
+        self.views: Mapping[str, View] = {}  # replaced at each change, so that a mark can keep them
+        self._saved_characters = 0
 
     @property
     def variables(self) -> Variables:
@@ -49,6 +53,7 @@ class Transaction:
         if variables.analyst != self._variables.analyst:  # by SET ROLE, or because that ended or was undone
             self._portals.close_where(lambda _: True)
             self._statements.hand_over()
+            self.views = {}
         self._variables = variables
 
     @property
@@ -77,7 +82,16 @@ class Transaction:
         """Take these variables, so that no rollback brings back earlier ones."""
         self.switch(variables, local=False)
         kept = self._lasting.without(*TRANSACTION_MODES)
-        self._marks = [mark._replace(variables=kept, lasting=kept) for mark in self._marks]
+        self._marks = [mark._replace(variables=kept, lasting=kept, views=self.views) for mark in self._marks]
+
+    def count_view(self, characters: int) -> None:
+        """Each savepoint may keep another version of a view, so those made under savepoints are limited."""
+        self._saved_characters = self._saved_characters + characters if len(self._marks) > 1 else 0
+        if self._saved_characters > MAX_SAVED_VIEW_CHARACTERS:
+            raise TooLarge(
+                f"the views made after a savepoint may have {MAX_SAVED_VIEW_CHARACTERS:,} characters in all",
+                hint="End the transaction.",
+            )
 
     def commit(self) -> None:
         self.variables = self._lasting = self._lasting.without(*TRANSACTION_MODES)
@@ -93,7 +107,7 @@ class Transaction:
             self.rollback()
         else:
             self.status = Status.FAILED
-            self.variables, self._lasting = self._marks[-1].variables, self._marks[-1].lasting
+            self._restore(self._marks[-1])
 
     def require_block(self, what: str) -> None:
         if self.status is Status.IDLE:
@@ -121,7 +135,7 @@ class Transaction:
         self.status = Status.OPEN
 
     def _mark(self, name: str) -> None:
-        self._marks.append(_Mark(name, self.variables, self._lasting, self._portals.opened))
+        self._marks.append(_Mark(name, self.variables, self._lasting, self._portals.opened, self.views))
 
     def _find(self, name: str) -> int:
         for index in range(len(self._marks) - 1, 0, -1):
@@ -129,11 +143,16 @@ class Transaction:
                 return index
         raise InvalidSql(f'savepoint "{name}" does not exist', sqlstate="3B001")
 
-    def _undo(self, mark: _Mark) -> None:
+    def _restore(self, mark: _Mark) -> None:
         self.variables, self._lasting = mark.variables, mark.lasting
+        self.views = mark.views
+
+    def _undo(self, mark: _Mark) -> None:
+        self._restore(mark)
         self._portals.close_where(lambda portal: portal.serial > mark.portals_opened)
 
     def _end(self) -> None:
         self.status = Status.IDLE
         self._marks.clear()
+        self._saved_characters = 0
         self._portals.close_where(lambda portal: not portal.hold)

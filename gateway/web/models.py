@@ -14,7 +14,7 @@ class Question(BaseModel):
         extra="forbid", json_schema_extra={"examples": [{"sql": "SELECT count(*) FROM people"}]}
     )
 
-    sql: StrictStr = Field(description="One statement, after any number of SET statements.")
+    sql: StrictStr = Field(description="One statement, after any number of SET and CREATE TEMPORARY VIEW.")
     parameters: list[Any] = Field([], description="The values of $1, $2 and so on.")
     epsilon: Setting = Field(None, description="The price: this query's own ε.")
     margin: Setting = Field(None, description="Pay the least that keeps counts and sums within this.")

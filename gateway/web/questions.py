@@ -34,7 +34,7 @@ def answer(session: Session, question: Question) -> tuple[Result, Prepared]:
         if session.columns(prepared) is None:
             raise Refused(
                 "this statement gives no rows, and each request has a session of its own",
-                hint="Send a SELECT. SET statements may come before it, in the same request.",
+                hint="Send a SELECT. SET and CREATE TEMPORARY VIEW may come before it.",
             )
         return _execute(session, prepared, question), prepared
 
@@ -61,7 +61,7 @@ def explain(session: Session, question: Question) -> Quote:
 
 
 def _last_statement(session: Session, question: Question) -> Piece:
-    """The question's last statement, once its settings and the SET statements before it are applied."""
+    """The question's last statement, once its settings and the statements before it are applied."""
     if question.epsilon is not None and question.margin is not None:
         raise InvalidSql("epsilon and margin each set the price; give only one", sqlstate="22023")
     for name in ("epsilon", "margin", "confidence", "mechanism", "bounds", "strict", "max_relative_margin"):
@@ -74,9 +74,9 @@ def _last_statement(session: Session, question: Question) -> Piece:
     if len(pieces) > 1:
         session.execute(session.prepare("BEGIN"))  # or SET LOCAL would end with its own statement
     for piece in pieces[:-1]:
-        if not isinstance(parse_command(piece), commands.Set):
+        if not isinstance(parse_command(piece), commands.Set | commands.CreateView):
             raise Refused(
-                "a request takes one statement, after any number of SET statements",
+                "a request takes one statement, after any number of SET and CREATE TEMPORARY VIEW statements",
                 hint="Send them one at a time.",
                 position=piece.offset + 1,
             )

@@ -154,7 +154,8 @@ class Rehearsal(Service):
         return plan(self.tree(question), context)
 
     def _caller(self, question: Question) -> Caller:
-        return Caller(self.analyst, question.settings, Control(question.seconds), question.now)
+        views = {view.name: view for view in question.query.views}
+        return Caller(self.analyst, question.settings, Control(question.seconds), question.now, views=views)
 
     def _renew(self) -> None:
         self.accountant.close()

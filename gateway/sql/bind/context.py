@@ -9,11 +9,13 @@ from sqlglot import exp
 from adapters.base import checkpoint
 from adapters.tree import Column
 from adapters.types import UNKNOWN, Type
+from gateway.caller import View
 from gateway.errors import TooComplex, TooLarge
 from gateway.policy.schema import Schema
 from gateway.queries.lineage import Lineage
 from gateway.sql.bind.aggregates import PrivateSignature
 from gateway.sql.bind.names import BoundTable, SourceField, Surroundings
+from gateway.sql.bind.views import ViewBinder
 from gateway.sql.lexer import MAX_TOKENS
 from gateway.sql.parse import position_of
 from gateway.sql.syntax.tokens import MAX_COLUMNS, MAX_RELATIONS
@@ -28,7 +30,7 @@ def check_size(expressions: int) -> None:
     if expressions > MAX_EXPRESSIONS:
         raise TooComplex(
             f"the statement has more than {MAX_EXPRESSIONS:,} expressions once it is written out",
-            hint="A WITH query counts at each use, and so does the first operand of BETWEEN or CASE.",
+            hint="A view or WITH query counts at each use, as does the first operand of BETWEEN or CASE.",
         )
 
 
@@ -46,10 +48,12 @@ class Context:
         private_aggregates: Mapping[str, PrivateSignature],
         bind_query: QueryBinder,
         default_schema: str = "public",
+        views: Sequence[View] = (),
     ) -> None:
         self.private_aggregates = private_aggregates
         self.visible = visible
         self.default_schema = default_schema
+        self.views = ViewBinder(views, self.query)
         self.tables = dict(schema)  # made-up ones are added as they are named
         self.lineage = Lineage(self.tables)
         self.parameters = dict(enumerate(parameter_types, 1))

@@ -128,6 +128,9 @@ class _From:
         if schema is None and (common := self.surroundings.commons.get(name)):
             source = self.context.query(common.definition.this, common.surroundings)
             return name, source.renamed(name, alias_of(common.definition)[1])
+        if view := self.context.views.bind(node):
+            return name, view
+        self.context.views.note(node, self.context.default_schema)
         self.context.count_relation()
         prefix = f"{OWN_SCHEMA}." if schema == OWN_SCHEMA else ""
         known = {table.removeprefix(prefix) for table in self.context.visible if table.startswith(prefix)}

@@ -150,7 +150,23 @@ class Copy:
     options: CopyOptions
 
 
+@dataclass(frozen=True, slots=True)
+class CreateView:
+    name: str
+    columns: tuple[str, ...]  # new names for the query's first columns
+    query: QueryText
+    replace: bool
+
+
+@dataclass(frozen=True, slots=True)
+class DropView:
+    names: tuple[tuple[str | None, str], ...]  # each with its schema, if one was given
+    if_exists: bool
+    cascade: bool
+
+
 Command: TypeAlias = (
     Empty | QueryText | Begin | End | Savepoint | ReleaseSavepoint | RollbackTo | Set | ResetAll
     | Show | SetConfig | Discard | Unlisten | Prepare | Execute | Deallocate | Declare | Fetch | Close | Copy
+    | CreateView | DropView
 )  # fmt: skip

@@ -12,6 +12,7 @@ from gateway.sql.split import Piece
 from gateway.sql.utility import commands as c
 from gateway.sql.utility.copy import parse_copy
 from gateway.sql.utility.reader import CommandReader
+from gateway.sql.utility.views import parse_create, parse_drop
 
 ALL_ROWS = 2**62
 
@@ -263,7 +264,7 @@ def _fetch(reader: CommandReader, *, move: bool) -> c.Command:
     return c.Fetch(reader.name(), "relative" if motion == "step" and count == 0 else motion, count, move)
 
 
-_RULES: dict[str, Callable[[CommandReader], c.Command]] = {
+_RULES: dict[str, Callable[[CommandReader], c.Command | None]] = {
     "begin": _begin,
     "start": _start,
     "commit": lambda reader: _end(reader, commit=True),
@@ -287,4 +288,6 @@ _RULES: dict[str, Callable[[CommandReader], c.Command]] = {
     "move": lambda reader: _fetch(reader, move=True),
     "close": lambda reader: c.Close(None if reader.accept("all") else reader.name()),
     "copy": parse_copy,
+    "create": parse_create,
+    "drop": parse_drop,
 }

@@ -10,8 +10,7 @@ from gateway.sql.lexer import Token, tokens, unquoted
 from gateway.sql.split import Piece
 from gateway.sql.syntax.tokens import QUERY_WORDS, fold_case
 from gateway.sql.utility.commands import QueryText
-
-_NAME_BYTES = 63  # PostgreSQL cuts longer names
+from gateway.sql.views import shortened
 
 
 class CommandReader(Cursor[Token]):
@@ -38,7 +37,7 @@ class CommandReader(Cursor[Token]):
             self.fail()
         token = self.take()
         name = fold_case(text) if kind == "word" else unquoted(token, self._piece.offset)
-        return name.encode(errors="replace")[:_NAME_BYTES].decode(errors="ignore")
+        return shortened(name)
 
     def string(self) -> str:
         return unquoted(self.take(), self._piece.offset) if self.current.kind == "string" else self.fail()
