@@ -7,6 +7,7 @@ implicitly: operands already have the types that their operation expects.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Literal as OneOf
@@ -132,7 +133,7 @@ class Scan(Relation):
 class Data:
     """Rows inside a tree. They compare by identity, so that walking a tree never walks them."""
 
-    rows: list[Row]
+    rows: Sequence[Row]
 
 
 @dataclass(frozen=True, slots=True)

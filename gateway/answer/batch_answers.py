@@ -25,7 +25,7 @@ from gateway.queries.objects import FoundBound, Query, ValueQuery
 class BatchAnswers:
     """A batch's answers, for the cells that its query asks for."""
 
-    axes: tuple[list[Row], ...]
+    axes: tuple[Sequence[Row], ...]
     totals: dict[ValueQuery, Noisy]
     searches: dict[ValueQuery, dict[str, Any]]
     bounds: dict[BoundQuery, FoundBound]

@@ -19,7 +19,7 @@ _CHANCE = 1e-3  # that noise alone passes for rows
 
 def empty_future(
     so_far: Sequence[Domain],
-    keys: Mapping[Expr | None, list[Any]],
+    keys: Mapping[Expr | None, Sequence[Any]],
     shown: NDArray[np.bool_],
     totals: Iterable[Noisy],
 ) -> NDArray[np.bool_]:

@@ -172,7 +172,7 @@ def filled(tree: Relation, tables: Sequence[EstimatedTable]) -> Relation:
     return _with_rows(tree, lambda node: tables[node.number].rows(node.details)) if tables else tree
 
 
-def _with_rows(tree: Relation, rows: Callable[[Released], list[Row]]) -> Relation:
+def _with_rows(tree: Relation, rows: Callable[[Released], Sequence[Row]]) -> Relation:
     return rewrite(
         tree, lambda node: Rows(node.columns, Data(rows(node))) if isinstance(node, Released) else node
     )

@@ -6,12 +6,13 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, compress, product
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from adapters.base import checkpoint
+from adapters.columns import ColumnRows, columns_of
 from adapters.tree import Expr
 from adapters.types import BIGINT, Row
 from gateway.answer.batch_answers import BatchAnswers
@@ -36,12 +37,12 @@ class EstimatedSet:
     part: GroupingSet
     keys: list[Sequence[Any]]  # the values of each
     folds: list[Assessment]
-    shown: list[bool]
+    shown: NDArray[np.bool_]
     ahead: int = 0  # the groups after today that are left out
 
     def column(self, detail: Detail) -> Sequence[Any]:
         if detail.kind == "cell":
-            return range(len(self.shown))
+            return whole_numbers(np.arange(len(self.shown), dtype=np.float64))
         fold = self.folds[detail.fold]
         match detail.kind:
             case "uncut" if (uncut := fold.estimate.uncut) is not None:
@@ -54,16 +55,16 @@ class EstimatedSet:
                 return nullable(fold.sampling[detail.query])
         return nullable(fold.noise if detail.kind == "noise" else fold.bias)
 
-    def rows(self, details: Sequence[Detail]) -> Iterator[Row]:
+    def rows(self, details: Sequence[Detail]) -> Sequence[Row]:
         checkpoint()
         columns = [
             *self.keys,
             *(fold.estimate.values for fold in self.folds),
             *(fold.margins for fold in self.folds),
-            [self.part.number] * len(self.shown),
+            whole_numbers(np.full(len(self.shown), float(self.part.number))),
             *map(self.column, details),
         ]
-        return compress(zip(*columns, strict=True), self.shown)
+        return ColumnRows(columns).only(self.shown)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,9 +72,10 @@ class EstimatedTable:
     sets: list[EstimatedSet]
     measured: list[BatchAnswers]
 
-    def rows(self, details: Sequence[Detail] = ()) -> list[Row]:
+    def rows(self, details: Sequence[Detail] = ()) -> Sequence[Row]:
         """The rows of its `Released`."""
-        return list(chain(*(one.rows(details) for one in self.sets)))
+        parts = [one.rows(details) for one in self.sets]
+        return parts[0] if len(parts) == 1 else list(chain(*parts))
 
     def picked(self, places: Collection[int]) -> EstimatedTable:
         """The table with margins for these folds that hold in all its cells at once."""
@@ -108,15 +110,13 @@ def _cells(part: GroupingSet, measured: BatchAnswers, risk: float) -> EstimatedS
         totals = {query: noisy.merged(places, math.prod(map(len, axes))) for query, noisy in totals.items()}
     for query, clipped in measured.clipped.items():
         totals[query] = replace(totals[query], allowance=clipped.allowances(totals[query], risk))
-    cells: list[Row] = axes[0] if len(axes) == 1 else [tuple(chain(*values)) for values in product(*axes)]
+    cells: Sequence[Row] = axes[0] if len(axes) == 1 else [tuple(chain(*values)) for values in product(*axes)]
     answers = Answers(len(cells), risk, totals, measured.searches, measured.certificate)
     folds = [Assessment(one, answers, measured.clipped, False, measured.unchecked) for one in part.estimators]
     for query in (query for query in part.batch.values if isinstance(query, SamplingQuery)):
         folds = with_sampling(folds, query.of, measured.searches.get(query))
 
-    values: dict[Expr | None, list[Any]] = {
-        key: list(map(itemgetter(at), cells)) for at, key in enumerate(keys)
-    }
+    values: dict[Expr | None, Sequence[Any]] = dict(zip(keys, columns_of(cells, len(keys)), strict=True))
     shown = np.full(len(cells), measured.threshold is not None)
     if measured.threshold is None:
         shown |= np.array([None not in cell for cell in cells], bool)
@@ -124,15 +124,15 @@ def _cells(part: GroupingSet, measured: BatchAnswers, risk: float) -> EstimatedS
         least = noisy.limit + _DEVIATIONS_TO_SHOW * np.sqrt(noisy.variance) + _dust(noisy)
         shown |= np.abs(noisy.totals) > least
     ahead = empty_future(part.so_far, values, shown, totals.values())
-    columns = [values.get(key, [None] * len(cells)) for key in part.keys]
-    return EstimatedSet(part, list(columns), folds, (shown & ~ahead).tolist(), int(ahead.sum()))
+    columns = [values[key] if key in values else [None] * len(cells) for key in part.keys]
+    return EstimatedSet(part, list(columns), folds, shown & ~ahead, int(ahead.sum()))
 
 
 def _dust(noisy: Noisy) -> float:
     return noisy.limit * 1e-6  # what rounding to the grid may add to one person
 
 
-def _coarser(axes: tuple[list[Row], ...], kept: list[bool]) -> tuple[tuple[list[Row], ...], Places]:
+def _coarser(axes: tuple[Sequence[Row], ...], kept: list[bool]) -> tuple[tuple[list[Row], ...], Places]:
     """The axes with only the kept keys, and the place among their cells of each finer cell."""
     places, coarser, start = np.zeros(1, np.int64), [], 0
     for values in axes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from adapters import build
@@ -20,7 +21,7 @@ class Axis:
     """
 
     keys: tuple[Column, ...]
-    values: list[Row]
+    values: Sequence[Row]
     other: int | None
 
     def __post_init__(self) -> None:

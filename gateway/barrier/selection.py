@@ -15,6 +15,7 @@ from operator import itemgetter, ne
 from typing import NamedTuple, cast
 
 from accountant import Approximate, Budget, Cost
+from adapters.columns import ColumnRows, columns_of
 from adapters.tree import Column, Relation, Sort, SortKey
 from adapters.types import Row
 from gateway.barrier.bounding import Term
@@ -30,7 +31,7 @@ from gateway.barrier.values import sort_order
 
 
 class Selected(NamedTuple):
-    keys: list[Row]  # in order
+    keys: Sequence[Row]  # in order
     votes: list[int]  # noisy, in steps
     threshold: int
 
@@ -118,7 +119,8 @@ def passing(votes: Sequence[Row], ballot: Ballot, noise: Noise, delta: Fraction)
         needed = sorted(map(itemgetter(-1), passed))[-MAX_CELLS - 1] + 1
         passed = [row for row in passed if row[-1] >= needed]
     ordered = _in_key_order(passed)
-    return Selected([row[:-1] for row in ordered], list(map(itemgetter(-1), ordered)), needed)
+    *keys, totals = columns_of(ordered, len(votes[0]) if votes else 2)
+    return Selected(ColumnRows(keys) if ordered else [], list(totals), needed)
 
 
 def _matchable(key: Row) -> Row:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from adapters.columns import are_null
 from gateway.barrier import Floats
-from gateway.estimates.estimators import Answers, Estimate, Estimator
+from gateway.estimates.estimators import Answers, Estimate, Estimator, nullable
 from gateway.estimates.intervals import Noisy
 from gateway.estimates.sums import Count
 from gateway.estimates.tails import Clipped
@@ -33,13 +34,14 @@ class Assessment:
         return self.estimator.estimate(self.answers)
 
     @cached_property
-    def margins(self) -> list[float | None]:
+    def margins(self) -> Sequence[float | None]:
         if self.unchecked:
             return [math.inf] * self.answers.cells
         if not self.picked:
             return self.estimate.margins
-        wide = self.estimator.estimate(replace(self.answers, risk=self.risk)).margins
-        return [_at_least(*pair) for pair in zip(self.estimate.margins, wide, strict=True)]
+        wide = np.array(self.estimator.estimate(replace(self.answers, risk=self.risk)).margins, np.float64)
+        own = np.array(self.estimate.margins, np.float64)
+        return nullable(np.maximum(own, np.where(np.isnan(wide), np.inf, wide)))
 
     @cached_property
     def noise(self) -> Floats:
@@ -96,11 +98,10 @@ class Assessment:
     def _clipped_queries(self) -> list[ValueQuery]:
         return [query for query in dict.fromkeys(self.estimator.queries) if query in self.clipped]
 
-    def _numbers(self, margins: list[float | None]) -> Floats:
+    def _numbers(self, margins: Sequence[float | None]) -> Floats:
         """A value without a margin has no bound."""
         numbers = np.array(margins, np.float64)
-        has_value = np.array([value is not None for value in self.estimate.values], bool)
-        return np.where(np.isnan(numbers) & has_value, np.inf, numbers)
+        return np.where(np.isnan(numbers) & ~are_null(self.estimate.values), np.inf, numbers)
 
     def _with_allowances(self, allowance: Callable[[Clipped, Noisy], Any]) -> Floats:
         totals = dict(self.answers.totals)
@@ -114,7 +115,3 @@ class Assessment:
         moved = replace(noisy, totals=noisy.totals + step)
         found = self.estimator.estimate(replace(self.answers, totals={**self.answers.totals, query: moved}))
         return np.array(found.values, np.float64) if found.uncut is None else found.uncut
-
-
-def _at_least(margin: float | None, wider: float | None) -> float | None:
-    return None if margin is None else math.inf if wider is None else max(margin, wider)

@@ -8,9 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
-import numpy as np
-
 from accountant.generalisation import Certificate
+from adapters.columns import Numbers
 from adapters.types import Value
 from gateway.barrier import Floats
 from gateway.estimates.intervals import Band, Noisy
@@ -33,8 +32,8 @@ class Answers:
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    values: list[Value]
-    margins: list[float | None]
+    values: Sequence[Value]
+    margins: Sequence[float | None]
     # Each with the cells that it is about.
     notes: Mapping[str | Notice, Sequence[bool]] = field(default_factory=dict)
     uncut: Floats | None = None  # unbiased values, where those shown were cut to what is possible
@@ -54,19 +53,13 @@ class Forecast:
         return noise.deviation(query.weight.sensitivity(noise.norm) or math.nan) * noise.tail(self.risk / 2)
 
 
-def nullable(numbers: Floats) -> list[Any]:
-    """The numbers as a list, with None for NaN."""
-    listed: list[Any] = numbers.tolist()
-    return (
-        [None if math.isnan(number) else number for number in listed] if np.isnan(numbers).any() else listed
-    )
+def nullable(numbers: Floats) -> Sequence[Any]:
+    """The numbers, with None for NaN."""
+    return Numbers(numbers)
 
 
-def whole_numbers(numbers: Floats) -> list[Any]:
-    if np.isnan(numbers).any():
-        return [number if number is None else int(number) for number in nullable(numbers)]
-    listed: list[Any] = numbers.astype(np.int64).tolist()
-    return listed
+def whole_numbers(numbers: Floats) -> Sequence[Any]:
+    return Numbers(numbers, whole=True)
 
 
 def from_interval(interval: Band) -> Estimate:

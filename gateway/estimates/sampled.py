@@ -42,7 +42,7 @@ class Sampled(Assessment):
         return np.where(np.isnan(moves), np.inf, moves)
 
     @cached_property
-    def margins(self) -> list[float | None]:
+    def margins(self) -> Sequence[float | None]:
         allowance = np.nan_to_num(self._numbers(self._plain.margins) - self._plain.noise, posinf=np.inf)
         margins = self.noise + allowance
         return nullable(np.ceil(margins) if isinstance(self.estimator, Count) else margins)

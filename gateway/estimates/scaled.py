@@ -45,7 +45,7 @@ class Scaled(Estimator):
 
     def estimate(self, answers: Answers) -> Estimate:
         found = self.of.estimate(answers)
-        values: list[Any] = found.values
+        values: list[Any] = list(found.values)
         return replace(
             found,
             values=[None if value is None else value * self.times + self.plus for value in values],

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from fractions import Fraction
-from operator import itemgetter
 from typing import Any, cast
 
 import numpy as np
 
+from adapters.columns import ColumnRows, columns_of
 from adapters.tree import Expr
 from adapters.types import Kind, Row, Value
 from gateway.barrier import (
@@ -147,18 +147,18 @@ def _facts(selected: Selected, context: StrategyContext, step: float) -> dict[st
 
 
 def _texts(keys: Sequence[Row], width: int) -> list[list[str | None]]:
-    columns = (map(itemgetter(at), keys) for at in range(width))
-    return [[None if value is None else str(value) for value in column] for column in columns]
+    return [[None if value is None else str(value) for value in column] for column in columns_of(keys, width)]
 
 
-def released_keys(stored: dict[str, Any], keys: Sequence[Expr]) -> list[Row]:
+def released_keys(stored: dict[str, Any], keys: Sequence[Expr]) -> Sequence[Row]:
     """The keys in a stored answer, which holds them as text, column by column."""
     readers = [float if key.type.is_float else _READERS[key.type.kind] for key in keys]
-    values = (
-        [None if text is None else read(text) for text in texts]
-        for read, texts in zip(readers, stored["keys"], strict=True)
+    return ColumnRows(
+        [
+            texts if read is str else [None if text is None else read(text) for text in texts]
+            for read, texts in zip(readers, stored["keys"], strict=True)
+        ]
     )
-    return list(zip(*values, strict=True))
 
 
 def has_types(answer: bytes, keys: Sequence[Expr]) -> bool:

@@ -185,7 +185,7 @@ class Quantile(OfOneQuery[RankQuery]):
         if seen.get("lowered"):
             note = f"for less noise, quantiles count each person as at most {figure(seen['limit'])} rows"
             estimate = replace(estimate, notes={note: [True] * answers.cells})
-        numbers: list[Any] = estimate.values
+        numbers: list[Any] = list(estimate.values)
         if self.texts:
             named: list[Any] = [n if n is None else self.texts[int(n)] for n in numbers]
             return replace(estimate, values=named, margins=[None] * answers.cells)

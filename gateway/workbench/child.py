@@ -132,8 +132,10 @@ class _Server:
             cursor.close()
 
     def _execute(self, cursor: duckdb.DuckDBPyConnection, frame: PipeFrame) -> None:
-        sql = frame.body.decode()
-        parameters = None
+        text, _, arrays = frame.body.partition(b"\0")
+        sql, parameters = text.decode(), None
+        for name, columns in pickle.loads(arrays).items() if arrays else ():
+            cursor.register(name, columns)  # for this cursor alone
         if len(sql) > _LONG_STATEMENT:
             # extract_statements keeps every other thread waiting while it parses. query() does not, and
             # it too takes only a single SELECT.
@@ -170,6 +172,8 @@ def main() -> NoReturn:
     # Frames get a private copy of standard output, so that nothing a library prints can corrupt them.
     sender = Sender(os.fdopen(os.dup(1), "wb"))
     os.dup2(2, 1)
+    # Where they are installed, DuckDB would import them at the first array, which takes a second.
+    sys.modules.update(pandas=None, pyarrow=None)  # type: ignore[call-overload]
     try:
         if start := receive(sys.stdin.buffer, sys.maxsize):
             options = json.loads(start.body)

@@ -22,7 +22,16 @@ from adapters.base import Control, Interrupted
 from gateway.errors import Cancelled, Forbidden, GatewayError, InternalError, Refused, TooLarge, interruption
 from gateway.memory import Hold
 from gateway.util.packed import PackedRows
-from gateway.workbench.protocol import MEGABYTE, FrameKind, Limits, PipeFrame, Sender, load_rows, receive
+from gateway.workbench.protocol import (
+    MEGABYTE,
+    Arrays,
+    FrameKind,
+    Limits,
+    PipeFrame,
+    Sender,
+    load_rows,
+    receive,
+)
 
 log = logging.getLogger("gateway")
 
@@ -195,9 +204,12 @@ class Workbench:
             self._living_child().wait_until_ready(Control())
         self.run("SELECT 1", Control())
 
-    def run(self, sql: str, control: Control, seconds: float = math.inf) -> Rows:
+    def run(
+        self, sql: str, control: Control, seconds: float = math.inf, arrays: Arrays | None = None
+    ) -> Rows:
         """The rows of one SELECT. `seconds` can only shorten the time that `control` allows."""
-        return [row for batch in self._ask(FrameKind.RUN, sql, control, seconds) for row in _loaded(batch)]
+        batches = self._ask(FrameKind.RUN, sql, control, seconds, arrays=arrays)
+        return [row for batch in batches for row in _loaded(batch)]
 
     def result(
         self,
@@ -206,9 +218,10 @@ class Workbench:
         hold: Hold | None,
         convert: Callable[[Rows], Rows],
         seconds: float = math.inf,
+        arrays: Arrays | None = None,
     ) -> Sequence[tuple[Any, ...]]:
         """Like `run`, for rows that go to a client. They count on `hold` as they come, and stay packed."""
-        batches = self._ask(FrameKind.RUN, sql, control, seconds, hold)
+        batches = self._ask(FrameKind.RUN, sql, control, seconds, hold, arrays)
         if hold is None or sum(map(len, batches)) < _WORTH_PACKING:
             return [row for batch in batches for row in convert(_loaded(batch))]
         starts = [0, *itertools.accumulate(len(_loaded(batch)) for batch in batches)]
@@ -219,15 +232,21 @@ class Workbench:
         self._ask(FrameKind.CHECK, sql, control)
 
     def _ask(
-        self, kind: FrameKind, sql: str, control: Control, seconds: float = math.inf, hold: Hold | None = None
+        self,
+        kind: FrameKind,
+        sql: str,
+        control: Control,
+        seconds: float = math.inf,
+        hold: Hold | None = None,
+        arrays: Arrays | None = None,
     ) -> list[bytes]:
-        body = sql.encode(errors="replace")
+        body = sql.encode(errors="replace") + (b"\0" + pickle.dumps(arrays) if arrays else b"")
         if len(body) > self._limits.statement_bytes:
             raise TooLarge(
                 f"the statement with its groups is over {self._limits.statement_bytes // MEGABYTE:,} MB",
                 hint="Use fewer or coarser groups.",
             )
-        if b"\0" in body:  # DuckDB would read up to it, and run half a statement
+        if "\0" in sql:  # DuckDB would read up to it, and run half a statement
             raise Refused("text cannot hold the character 0x00", sqlstate="22021")
         left = control.seconds_left()
         clock = Control(min(seconds, self._limits.seconds if left is None else left))

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import IO, Any, NamedTuple
 
+Arrays = dict[str, dict[str, Any]]  # tables for one statement, each as NumPy arrays by column
+
 MEGABYTE = 2**20
 _HEADER = struct.Struct("!BQQ")
 
@@ -27,7 +29,7 @@ class Limits:
 
 class FrameKind(IntEnum):
     START = 1  # JSON: tables, settings and limits
-    RUN = 2  # SQL
+    RUN = 2  # SQL, and after a zero byte any pickled `Arrays`
     CHECK = 3  # SQL
     CANCEL = 4
     ROWS = 5  # a pickled list; more follows

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from operator import itemgetter
 from typing import Any
 
 from adapters.base import Control
+from adapters.columns import columns_of
 from adapters.duckdb.expressions import from_engine_rows
 from adapters.duckdb.relations import render
 from adapters.tree import Column, Project, Relation, Rows
@@ -15,6 +15,7 @@ from adapters.types import Row
 from gateway.memory import Hold
 from gateway.util.packed import BATCH_VALUES, pack
 from gateway.workbench import Workbench
+from gateway.workbench.arrays import rendered
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +27,8 @@ class PublicEngine:
     def rows(self, tree: Relation) -> list[Row]:
         if (direct := _picked(tree)) is not None:
             return direct
-        rows = self.workbench.run(render(tree), self.control)
+        sql, arrays = rendered(tree)
+        rows = self.workbench.run(sql, self.control, arrays=arrays)
         return from_engine_rows(rows, [column.type for column in tree.columns])
 
     def result(self, tree: Relation) -> Sequence[Row]:
@@ -34,8 +36,9 @@ class PublicEngine:
         types = [column.type for column in tree.columns]
         if (direct := _picked(tree)) is not None:
             return pack(direct) if self.hold and len(direct) * len(types) > BATCH_VALUES else direct
+        sql, arrays = rendered(tree)
         return self.workbench.result(
-            render(tree), self.control, self.hold, lambda rows: from_engine_rows(rows, types)
+            sql, self.control, self.hold, lambda rows: from_engine_rows(rows, types), arrays=arrays
         )
 
     def check(self, tree: Relation) -> None:
@@ -54,7 +57,5 @@ def _picked(tree: Relation) -> list[Row] | None:
     if not isinstance(tree, Rows):
         return None
     place_of = {column: place for place, column in enumerate(tree.outputs)}
-    places = [place_of[column] for column in wanted]
-    if len(places) < 2:
-        return [tuple(row[place] for place in places) for row in tree.data.rows]
-    return list(map(itemgetter(*places), tree.data.rows))
+    columns = columns_of(tree.data.rows, len(tree.outputs))
+    return list(zip(*(columns[place_of[it]] for it in wanted), strict=True)) or [()] * len(tree.data.rows)

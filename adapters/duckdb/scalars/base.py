@@ -65,12 +65,15 @@ def render_value(value: Value, type: Type) -> Constant:
     return Constant(fitted(text, type))
 
 
+def as_texts(values: Iterable[Value]) -> list[str | None]:
+    # With an exponent, DuckDB reads a decimal that fills its whole scale as NULL.
+    return [None if v is None else f"{v:f}" if isinstance(v, Decimal) else str(v) for v in values]
+
+
 def render_list(values: Iterable[Value]) -> str:
     """Many values as a list of texts, which parses far faster than a literal for each."""
     checkpoint()
-    # With an exponent, DuckDB reads a decimal that fills its whole scale as NULL.
-    texts = [None if v is None else f"{v:f}" if isinstance(v, Decimal) else str(v) for v in values]
-    return f"from_json({quoted(json.dumps(texts, separators=(',', ':')))}, '[\"VARCHAR\"]')"
+    return f"from_json({quoted(json.dumps(as_texts(values), separators=(',', ':')))}, '[\"VARCHAR\"]')"
 
 
 def typed(sql: str, type: Type) -> str:
