@@ -122,7 +122,7 @@ def viewers(gateway, census, _):
                     times.setdefault((name, way), []).append(
                         timed(analyst, f"{sql} -- anew", mechanism=mechanism)
                     )
-            free[key] += "a publication serves it" in viewer.explain(sql)
+            free[key] += "answered from a publication" in viewer.explain(sql)
         spent += viewer.spent
     print(f"{len(filters)} viewers of {len(CHARTS)} charts spent {float(spent):.2%} of a budget")
     print(f"With no mechanism chosen, each chart would be free for so many: {dict(free)}")

@@ -14,6 +14,8 @@ from gateway.barrier import Floats
 from gateway.errors import GatewayError
 from gateway.estimates.intervals import Noisy
 from gateway.estimates.tails import Clipped, Losses
+from gateway.mechanisms.contribution_bounds import NO_LIMIT_HINT
+from gateway.plan.caveats import DECLARED_LIMIT_HINT, FOUND_LIMIT_HINT
 from gateway.plan.cell_orders import Inventory
 from gateway.plan.model import QueryBatch
 from gateway.plan.series import Series
@@ -99,22 +101,24 @@ def losses_of(name: str, releases: Sequence[dict[str, Any]]) -> Iterator[Notice]
     """What the releases behind a query's cells say of their limits."""
     if any(math.isnan(release["deviation"]) for release in releases):
         yield Notice(
-            f"{name} is NULL on some days: too few people to find a limit on one person's contribution",
-            "Pay more with gateway.epsilon, or have the owner declare bounds and max_rows.",
+            f"{name} is NULL on some days: there were too few people to find a limit on what one person adds",
+            NO_LIMIT_HINT,
             warning=True,
         )
     if any(release["fell_back"] for release in releases):
         yield Notice(
-            f"too few people to find a limit for {name} on some days, so the declared one is used",
-            "The margin leaves out what that cuts. A higher gateway.epsilon needs fewer people.",
+            f"on some days there were too few people to find a tighter limit on what one person adds "
+            f"to {name}, so the policy's limit is used",
+            DECLARED_LIMIT_HINT,
         )
     if any("losses" in release and not release["fell_back"] for release in releases):
         yield Notice(
-            f"each person's contribution to {name} was limited, as found privately",
-            "Margins allow for what the limit seems to cut off. noise_margin() gives the noise alone.",
+            f"what one person adds to {name} is limited, and people past the limit are scaled down",
+            FOUND_LIMIT_HINT,
         )
     if any(release["balances"] for release in releases):
         yield Notice(
-            f"each person's limit in {name} lasts a month, so the most active count for less as it goes on",
+            f"the limit on what one person adds to {name} is for a whole month, "
+            "so the most active people count for less late in the month",
             "A slight fall towards a month's end may come from that, and not from the data.",
         )

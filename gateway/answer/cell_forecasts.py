@@ -28,7 +28,7 @@ def forecast(series: Series, inventory: Inventory, orders: Sequence[Order], gate
     stored = sum(
         all(inventory.cells(series, query, span) for query in series.queries) for span in series.spans
     )
-    lines = [f"Final cells: {stored:,} of {counted(len(series.spans), 'span')} of days stored, and free"]
+    lines = [f"Already stored, so free: {stored:,} of {counted(len(series.spans), 'period')}"]
     return Foreseen(
         [*lines, *(_line(order, gate) for order in orders)],
         {
@@ -39,13 +39,14 @@ def forecast(series: Series, inventory: Inventory, orders: Sequence[Order], gate
 
 
 def _line(order: Order, gate: Gate) -> str:
-    start, budget = f"To release: {counted(len(order.spans), 'span')}", gate.standing.budget
+    start, budget = f"To measure: {counted(len(order.spans), 'period')}", gate.standing.budget
     if order.month is None:
         return f"{start}, at {percent(order.part)} of the statement's price"
     days = f"every day through {order.month.span.last}"
     if gate.account_state(order.month.account) == "open":
-        return f"{start}, free, since {days} is paid for"
-    return f"{start}; {percent(budget.total(order.month.account.costs) / budget.capacity)} pays for {days}"
+        return f"{start}, free, since an earlier refresh paid for {days}"
+    share = budget.total(order.month.account.costs) / budget.capacity
+    return f"{start}; {percent(share)} of the budget pays for {days}"
 
 
 def _deviation(order: Order, query: StatisticalQuery) -> float:

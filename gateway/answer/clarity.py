@@ -27,6 +27,7 @@ _MANY_ROWS = (
 _BY_PRICE = 3  # at nine times the cost
 _BY_GROUPS = 7  # as from days to weeks
 _BY_BOUND = 4  # that a usual value lies below its declared bound
+_PAY_MORE = "Pay more with SET gateway.epsilon: twice the ε halves the noise, for up to four times the price."
 
 
 def mostly_noise(
@@ -80,13 +81,14 @@ def foreseen(plan: Plan, settings: Settings, rows_of: Callable[[str], float | No
         )
         if rows is not None and rows < needed * groups:
             advised = advice([(part, place)], settings, groups)
-            yield f"{start}, and there are about {figure(rows)} for {counted(groups, 'group')}. {advised}"
+            have = f"about {figure(rows)} rows for {counted(groups, 'group')}"
+            yield f"{start}, and there are {have}. {advised}"
         elif rows is None and needed * groups >= _MANY_ROWS:
-            yield f"{start}, so its {counted(groups, 'group')} need {figure(needed * groups)} or more"
+            yield f"{start}, so its {counted(groups, 'group')} need {figure(needed * groups)} rows or more"
 
 
 def advice(folds: Iterable[tuple[GroupingSet, int]], settings: Settings, groups: int) -> str:
-    gains: dict[str, float] = {"Pay more with SET gateway.epsilon: twice the ε halves the noise.": _BY_PRICE}
+    gains: dict[str, float] = {_PAY_MORE: _BY_PRICE}
     for part, place in folds:
         cells = math.prod(map(len, part.batch.shown)) if part.batch.shown else groups
         if part.batch.keys:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from accountant import Budget
 from gateway.answer.bills import Price
 from gateway.answer.route import PlannedStatement
-from gateway.estimates.estimators import Estimator, Forecast
+from gateway.estimates.estimators import BY_GROUP_SIZE, Estimator, Forecast
 from gateway.plan.model import Plan, QueryBatch
 from gateway.plan.reuse import Draw, DrawPlan
 from gateway.queries.labels import label
@@ -22,8 +22,8 @@ from gateway.result import Quote
 from gateway.util.figures import figure, percent
 
 READS_NOTHING = "Price: free, since it reads no private data"
-ALL_STORED = "Price: free, since stored answers serve it"
-_DEPENDS = "it depends on the limit that is found"
+ALL_STORED = "Price: free, since it is answered from stored answers"
+_DEPENDS = "it depends on the limit that is found for one person"
 _LONGEST = 300
 
 
@@ -63,9 +63,9 @@ def explain(
     else:
         periods = " to ".join(dict.fromkeys(price.periods[:1] + price.periods[-1:]))
         whose = f"each budget from {periods}" if len(price.periods) > 1 else f"the {periods} budget"
-        alone, left = f"ε = {figure(epsilon)} on its own", percent(price.standing.share_left)
-        last = f"Price: {percent(share)} of {whose if periods else 'the budget'} ({alone}), "
-        last += f"of which {left} is left{'; it would be denied' * (not price.fits)}"
+        alone, left = f"ε = {figure(epsilon)} if asked alone", percent(price.standing.share_left)
+        last = f"Price: {percent(share)} of {whose if periods else 'the budget'} ({alone}); "
+        last += f"{left} is left now{', and it would be denied' * (not price.fits)}"
     lines = (
         *(
             line
@@ -87,7 +87,8 @@ def explain(
 
 def _heading(batch: QueryBatch) -> Iterator[str]:
     text = batch.text
-    yield f"Measure {text if len(text) <= _LONGEST else text[:_LONGEST] + '…'}"
+    yield f"Scan {', '.join(sorted(batch.tables))}"
+    yield f"  Stored under: {text if len(text) <= _LONGEST else text[:_LONGEST] + '…'}"
     yield f"  Groups: {_groups(batch)}"
     for table, (first, last) in batch.days.spans:
         yield f"  Reads {table} from {'its beginning' if first == date.min else first} to {last}"
@@ -129,20 +130,22 @@ def _margins(
 def _groups(batch: QueryBatch) -> str:
     keys = ", ".join(map(label, batch.keys))
     if batch.axes is None:
-        return f"the values of {keys} that pass a noisy threshold"
+        return f"the values of {keys} that enough people have; rarer ones are left out"
     cells, shown = math.prod(axis.size for axis in batch.axes), math.prod(map(len, batch.shown))
-    others = (
-        f"; {cells:,} cells are measured, so that other choices in WHERE are free" if cells > shown else ""
-    )
-    return (f"{shown:,} public cells of {keys}" if keys else "one") + others
+    others = f"; {cells:,} are measured, so that the same query with other values in WHERE is free"
+    return (f"{shown:,} possible values of {keys}" if keys else "one") + others * (cells > shown)
 
 
 def _bought(draws: Sequence[Draw], batch: QueryBatch, budget: Budget) -> str:
     last = draws[-1]
     if last.allocation is None:
-        return "stored, free" if last.layout == batch.layout else "added up from stored cells, free"
+        return (
+            "already stored, so free"
+            if last.layout == batch.layout
+            else "added up from stored answers, so free"
+        )
     share = percent(budget.total(last.allocation.costs) / budget.capacity)
-    return f"costs {share}" + (", to top up a stored answer" if len(draws) > 1 else "")
+    return f"costs {share}" + (", to make a stored answer more precise" if len(draws) > 1 else "")
 
 
 def expected_margin(estimator: Estimator, batch: QueryBatch, plan: Plan, risk: float) -> str | None:
@@ -152,6 +155,8 @@ def expected_margin(estimator: Estimator, batch: QueryBatch, plan: Plan, risk: f
     if any(weight.find_limit and weight.sensitivity(2) is None for weight in weights):
         return _DEPENDS
     expected = estimator.expected_margin(Forecast(partial(plan.allocation, batch), risk))
+    if expected == BY_GROUP_SIZE:
+        return expected
     if expected and any(weight.find_limit for weight in weights):
-        return f"{_DEPENDS}; at the declared one, {expected}"
+        return f"{_DEPENDS}; with the policy's limit, {expected}"
     return expected

@@ -43,7 +43,6 @@ def _stands_out(noisy: Noisy, cells: NDArray[np.bool_]) -> bool:
 
 def ahead_notice(groups: int) -> Notice:
     return Notice(
-        f"the result leaves out {counted(groups, 'group')} after today, "
-        "where no rows stand out from the noise",
+        f"the result leaves out {counted(groups, 'group')} after today, in which only noise was seen",
         "To list them, give each time an upper bound in the grouping's WHERE.",
     )

@@ -166,7 +166,9 @@ class IndependentNoise(Route):
         counts = (self._plan.tables[table.units] for table in self._plan.tables if table.units is not None)
         steps = (step for table in counts for step in table.batches[0].steps.values())
         counted = any(draw.allocation for step in steps for draw in self._draw_plan.draws[step])
-        paid_once = [Notice("population margins need a noisy count of the units, paid for once")] * counted
+        paid_once = [
+            Notice("the price includes a noisy count of people, which population margins need once")
+        ] * counted
         return Provenance(
             (*self._borrowed(), *paid_once),
             replayed=not (self._draw_plan.due or any(receipt.entry for receipt in self.gate.receipts)),
@@ -187,11 +189,11 @@ class IndependentNoise(Route):
         own = self._loads(self._readings)
         keys = self._loads(batch.steps[batch.selection] for batch in batches if batch.selection)
         limits = self._loads(batch.steps[bound] for batch in batches for bound in batch.bounds)
-        left_out = ["the groups that only this load has"] * bool(keys - own)
-        left_out += ["what people now add beyond the limit on one person"] * bool(limits - own)
+        left_out = ["groups that are new in the data"] * bool(keys - own)
+        left_out += ["what people now add beyond the earlier limit for one person"] * bool(limits - own)
         if left_out:
             yield Notice(
-                "this statement was begun on one load of the data and finished on another, "
+                "this statement was interrupted, and the data was loaded again before it finished, "
                 f"so the answer and its margins leave out {', and '.join(left_out)}",
                 "For a fresh answer, ask at a higher price with SET gateway.epsilon.",
                 warning=True,

@@ -12,11 +12,13 @@ from typing import Any
 
 from accountant import Standing
 from adapters.types import Kind, Row
+from gateway.answer.batch_answers import BatchAnswers
 from gateway.answer.tables import EstimatedTable
 from gateway.caller import utc_now
-from gateway.mechanisms.contribution_bounds import BoundQuery
-from gateway.plan.caveats import DECLARE_KEYS_HINT
+from gateway.mechanisms.contribution_bounds import NO_LIMIT_HINT, BoundQuery
+from gateway.plan.caveats import DECLARE_KEYS_HINT, DECLARED_LIMIT_HINT, FOUND_LIMIT_HINT
 from gateway.plan.model import Finished, Output, Plan, Table
+from gateway.queries.statistical import StatisticalQuery
 from gateway.result import Notice
 from gateway.settings import Settings
 from gateway.util.figures import counted, figure, percent
@@ -85,7 +87,7 @@ def without_margin(plan: Plan) -> Iterator[Notice]:
 
     lacking = (one for one in plan.result.outputs if one.origins and one.margin is None)
     if names := [one.name for one in lacking if not all(has_own(*origin) for origin in one.origins)]:
-        yield Notice(f"noisy, with no margin: {', '.join(names[:_MOST_MARGINS])}")
+        yield Notice(f"these columns are noisy, but have no margin: {', '.join(names[:_MOST_MARGINS])}")
 
 
 def values_used(inner: Finished, rows: Sequence[Row]) -> Iterator[Notice]:
@@ -100,19 +102,20 @@ def values_used(inner: Finished, rows: Sequence[Row]) -> Iterator[Notice]:
         unit = TIME_UNITS.get(output.column.type.kind, "")
         margin = "".join(_margin_text("", map(itemgetter(place), margins or ()), unit))
         yield Notice(
-            f"the query used {output.name} = {what}{margin}{f' in {len(used):,} rows' * (len(used) > 1)}, "
-            "which is noisy, and the other margins take that as exact"
+            f"the query used {output.name} = {what}{margin}{f' in {len(used):,} rows' * (len(used) > 1)}. "
+            "That value is noisy, and the other margins do not allow for its noise"
         )
 
 
 def hidden_values(hidden: int, share: Fraction) -> Iterator[Notice]:
     if hidden:
         yield Notice(
-            f"NULL stands for {counted(hidden, 'value')} with a margin of more than {percent(share)}"
+            f"NULL replaces {counted(hidden, 'value')} whose margin is over {percent(share)} of the value",
+            "RESET gateway.max_relative_margin shows them, at no further cost.",
         )
 
 
-def choices_made(table: Table, tabulated: EstimatedTable) -> Iterator[Notice]:
+def choices_made(plan: Plan, table: Table, tabulated: EstimatedTable) -> Iterator[Notice]:
     yield from tabulated.notes
     yield from _unbounded(table, tabulated)
     names = {  # a limit goes by the analyst's name for a count or a sum that has no other
@@ -121,46 +124,67 @@ def choices_made(table: Table, tabulated: EstimatedTable) -> Iterator[Notice]:
         if estimator.has_uncut and len(estimator.queries) == 1
     }
     for measured in tabulated.measured:
-        if measured.threshold is not None:
-            shown, keys = len(measured.axes[0]), ", ".join(table.key_labels)
-            needed = figure(math.ceil(measured.threshold))
-            test = (
-                f"its noisy count reaches {needed}"
-                if measured.by_counts
-                else f"about {needed} people are in it (more, if they are also in other groups)"
-            )
-            outcome = f"{shown:,} passed" if shown else "none passed, and smaller groups are withheld"
-            if shown and measured.votes_counted:
-                outcome += ". A count near that threshold may be overstated by more than its margin"
-            yield Notice(
-                f"the values of {keys} are not public, so a group shows only if {test}: {outcome}",
-                DECLARE_KEYS_HINT,
-                warning=not shown,
-            )
-        limits = {names.get(query, query.of.label): found for query, found in measured.bounds.items()}
+        yield from _threshold(measured, ", ".join(table.key_labels))
+        limits = {
+            names.get(query, query.of.label): (query, found) for query, found in measured.bounds.items()
+        }
         if chosen := [
-            f"{label} to {figure(found.limit)}"
-            for label, found in limits.items()
+            f"{_limit_text(query.of, found.limit, _norm(plan))} in {label}"
+            for label, (query, found) in limits.items()
             if found.limit and not found.fell_back
         ]:
             yield Notice(
-                f"each person's whole contribution was limited, as found privately: {', '.join(chosen)}",
-                "Margins allow for what the limit seems to cut off. noise_margin() gives the noise alone.",
+                f"each person counts in full for up to {', and '.join(chosen)}. "
+                "People with more may be scaled down",
+                FOUND_LIMIT_HINT,
             )
-        for label, found in limits.items():
+        for label, (_, found) in limits.items():
             if found.fell_back:
                 yield Notice(
-                    f"too few people to find a limit for {label}, so the declared one is used",
-                    "The margin leaves out what that cuts. A higher gateway.epsilon needs fewer people.",
+                    f"there are too few people to find a tighter limit on what one person adds to {label}, "
+                    "so the policy's limit is used",
+                    DECLARED_LIMIT_HINT,
                 )
             elif found.limit is None and all(measured.axes):
                 yield Notice(
-                    f"{label} is NULL: finding a limit on one person's contribution takes about "
-                    f"{figure(found.needed)} people of a similar size, and there are too few",
-                    "Pay more with gateway.epsilon, include more people, or have the owner declare bounds "
-                    "and max_rows.",
+                    f"{label} is NULL: there are too few people to find a limit on what one person adds. "
+                    f"That takes about {figure(found.needed)} people who add similar amounts",
+                    NO_LIMIT_HINT,
                     warning=True,
                 )
+
+
+def _threshold(measured: BatchAnswers, keys: str) -> Iterator[Notice]:
+    if measured.threshold is None:
+        return
+    shown, needed = len(measured.axes[0]), figure(math.ceil(measured.threshold))
+    test = (
+        f"its noisy count reaches {needed}"
+        if measured.by_counts
+        else f"it has about {needed} people, or more if they are also in other groups"
+    )
+    outcome = f"{counted(shown, 'group')} passed" if shown else "No group passed"
+    if shown and measured.votes_counted:
+        outcome += ". A count near that threshold may be too high by more than its margin"
+    yield Notice(
+        f"the values of {keys} are not public, so a group is shown only if {test}. {outcome}",
+        DECLARE_KEYS_HINT,
+        warning=not shown,
+    )
+
+
+def _norm(plan: Plan) -> int:
+    """A statement's noise is all of one kind."""
+    return next(iter(plan.allocations.values())).noise.norm
+
+
+def _limit_text(query: StatisticalQuery, limit: float, norm: int) -> str:
+    """A limit on the norm of a person's totals by group, as an amount that it never cuts."""
+    if query.kind == "sum":
+        return f"a total of {figure(limit)}"
+    noun = {"any": "group", "count": "row", "distinct": "value"}[query.kind]
+    whole = math.floor((limit**norm if query.kind == "any" else limit) + 1e-6)
+    return counted(whole, noun) if whole else f"{figure(limit)} of a {noun}"
 
 
 def _unbounded(table: Table, tabulated: EstimatedTable) -> Iterator[Notice]:
@@ -174,13 +198,13 @@ def _unbounded(table: Table, tabulated: EstimatedTable) -> Iterator[Notice]:
             elif fold.unbounded and fold.estimator.has_uncut:
                 way = f"{is_} too low"
             elif fold.unbounded:
-                way = "may lean towards the people with few rows and ordinary values"
+                way = "may be biased towards people with few rows and ordinary values"
             else:
                 continue
             yield Notice(
-                f"{name} {way}: some people {add} far more than the limit, "
-                "and the margin may not cover what they lose",
-                "Pay more with gateway.epsilon, count people, or cap each value with least(…).",
+                f"{name} {way}: some people {add} far more than the limit for one person. "
+                "The excess is cut off, and the margin may not cover it",
+                "Pay more with SET gateway.epsilon, count people instead, or cap each value with least(…).",
                 warning=True,
             )
 
@@ -197,7 +221,7 @@ def spending(margins: str, share: Fraction, standing: Standing, *, replayed: boo
     if spent >= WARNING_SHARE * (1 - Fraction(1, 10**9)):
         yield Notice(
             f"{percent(spent if left else Fraction(1))} of your {what}{period} is spent",
-            "Asking again what you have asked is free. EXPLAIN shows a price beforehand.",
+            "Repeating an earlier query is free. EXPLAIN shows what a new one would cost.",
             warning=True,
         )
 
@@ -210,5 +234,5 @@ def age_notice(read_at: datetime) -> Notice:
     count = age // _UNITS[unit]
     return Notice(
         f"Data read at {read_at:%Y-%m-%d %H:%M} UTC, {count} {unit}{'s' * (count != 1)} ago.",
-        "A stored answer stands until the policy's refresh period ends, or its data_version changes.",
+        "This answer is reused until the policy's refresh period ends, or the owner changes data_version.",
     )

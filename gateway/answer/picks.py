@@ -26,9 +26,8 @@ def for_rows_picked(
                 "list[tuple[bool, int]]", statement.public.rows(filled(pick.probe, tables))
             )
             if close:
-                message = (
-                    f"{pick.condition} left out {counted(close, 'row')} that may have failed by noise alone"
-                )
+                left_out = f"{pick.condition} left out {counted(close, 'row')}"
+                message = f"{left_out} that may have failed it only because of the noise"
                 notices.append(Notice(message, "Without the condition, every row shows with its margin."))
         origins |= pick.origins if drops else set()
     subjects = set().union(*(_subjects(plan, *origin) for origin in origins))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -108,7 +108,7 @@ def _finished(
             told += notices.values_used(inner, statement.public.rows(filled(inner.tree, tables)))
         tables, dropped = for_rows_picked(statement, tables)
         rows, margins = plan.result.split(statement.public.result(filled(plan.result.tree, tables)))
-        told += chain(*map(notices.choices_made, plan.tables, tables), dropped)
+        told += chain(*map(notices.choices_made, repeat(plan), plan.tables, tables), dropped)
         text = notices.margins_text(plan, tables, margins, settings) if plan.allocations else None
         told += notices.without_margin(plan)
         told += () if margins is None else mostly_noise(plan, tables, rows, margins, settings)

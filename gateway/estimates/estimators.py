@@ -18,6 +18,8 @@ from gateway.result import Notice
 
 Q = TypeVar("Q", bound=ValueQuery)
 
+BY_GROUP_SIZE = "it depends on the group's size"
+
 
 @dataclass(frozen=True, slots=True)
 class Answers:
@@ -96,7 +98,7 @@ class Estimator(ABC):
 
     def expected_margin(self, forecast: Forecast) -> str | None:
         """The margin to expect, in words, for EXPLAIN."""
-        return "it depends on the group's size"
+        return BY_GROUP_SIZE
 
     def caveat(self) -> tuple[str, str] | None:
         """How the value differs from what SQL defines, and a hint. `gateway.strict` refuses such a value."""

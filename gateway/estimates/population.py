@@ -39,7 +39,7 @@ class Population(Estimator):
         return self.of.unit
 
     def expected_margin(self, forecast: Forecast) -> str:
-        return "known once it is answered, since it depends on the number of units"
+        return "known once it is answered, since it depends on the number of people"
 
     def estimate(self, answers: Answers) -> Estimate:
         plain, reason = (

@@ -141,7 +141,7 @@ class Anybody(OfOneQuery[StatisticalQuery]):
 
     def caveat(self) -> tuple[str, str]:
         hint = "count(*) FILTER (WHERE …) gives their number, with a margin."
-        return "overlooks exceptions that are too few to stand out from the noise", hint
+        return "ignores a few rows that would change its result, since the noise hides them", hint
 
     def estimate(self, answers: Answers) -> Estimate:
         noisy = answers.totals[self.query]

@@ -47,7 +47,7 @@ class ChoiceQuery(ValueQuery):
     @property
     def title(self) -> str:
         name = self.weight.label if self.weight.kind == "sum" else f"mode({label(self.candidate)})"
-        return f"Minimisation query: {name}, among {len(self.candidates):,} candidates"
+        return f"Choose {name} among {len(self.candidates):,} candidates (minimisation query)"
 
     @property
     def inputs(self) -> list[Expr]:
@@ -64,8 +64,12 @@ class ChoiceQuery(ValueQuery):
 
     def describe(self, allocation: Allocation) -> str:
         sensitivity = self.declared_sensitivity(allocation.noise.norm)
-        limit = "found privately" if sensitivity is None else figure(sensitivity)
-        return f"sensitivity {limit}; exponential mechanism of range {figure(float(allocation.eta or 0))}"
+        limit = "the limit that is found" if sensitivity is None else figure(sensitivity)
+        eta = figure(float(allocation.eta or 0))
+        return (
+            f"one person can change a candidate's score by {limit}; the exponential mechanism "
+            f"picks at random, favouring good scores, with a privacy loss range of {eta}"
+        )
 
     def group_limit(self) -> tuple[int, str]:
         return MAX_SCORES // len(self.candidates), self.weight.label
@@ -103,7 +107,8 @@ class Chosen(OfOneQuery[ChoiceQuery]):
     def expected_margin(self, forecast: Forecast) -> str:
         allocation = forecast.allocation(self.query)
         scale = (self.query.declared_sensitivity(allocation.noise.norm) or 0) / float(allocation.eta or 1)
-        return f"an excess loss of {figure(scale * math.log(len(self.query.candidates) / forecast.risk))}"
+        gap = scale * math.log(len(self.query.candidates) / forecast.risk)
+        return f"its score is within {figure(gap)} of the best candidate's"
 
     @property
     def generalises(self) -> bool:

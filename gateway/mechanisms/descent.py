@@ -33,7 +33,7 @@ class DescentQuery(ValueQuery):
 
     @property
     def title(self) -> str:
-        return f"Minimisation query: {self.weight.label}, by descent on clipped gradients"
+        return f"Fit {self.weight.label} by noisy gradient descent (minimisation query)"
 
     def group_limit(self) -> tuple[int, str]:
         return MAX_GROUPS, self.weight.label

@@ -42,7 +42,8 @@ class ContingencyQuery(ValueQuery):
 
     @property
     def title(self) -> str:
-        return f"Statistical query: the table of {' by '.join(map(str, self._shape))} for {self.weight.label}"
+        shape = " by ".join(map(str, self._shape))
+        return f"Count a table of {shape} cells, for {self.weight.label} (statistical query)"
 
     @property
     def inputs(self) -> list[Expr]:

@@ -77,7 +77,7 @@ class RankQuery(ValueQuery):
     @property
     def title(self) -> str:
         levels = ", ".join(figure(float(level.fraction)) for level in self.levels)
-        return f"Low-sensitivity query: quantiles {levels} by bisection on {self.weight.label}"
+        return f"Search for the quantiles at {levels}, using {self.weight.label} (low-sensitivity query)"
 
     @property
     def draws(self) -> int:
@@ -155,13 +155,14 @@ class Quantile(OfOneQuery[RankQuery]):
         return {Kind.DATE: "days", Kind.TIMESTAMP: "seconds"}.get(self.type.kind, "")
 
     def expected_margin(self, forecast: Forecast) -> str:
-        return f"about ±{figure(forecast.reach(self.query))} rows in rank"
+        return f"about ±{figure(forecast.reach(self.query))} places in the sorted rows"
 
     def caveat(self) -> tuple[str, str] | None:
         if self.level.fraction not in (0, 1):
             return None
-        return "is a private quantile near that end, not the extreme itself", percentile_hint(
-            self.level.fraction == 1
+        return (
+            "is estimated by a quantile near that end, since the exact extreme is one person's value",
+            percentile_hint(self.level.fraction == 1),
         )
 
     def estimate(self, answers: Answers) -> Estimate:

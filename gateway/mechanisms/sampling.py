@@ -50,7 +50,7 @@ class SamplingQuery(ValueQuery):
 
     @property
     def title(self) -> str:
-        return "Statistical query: how much people differ, for the sampling error"
+        return "Measure how much people differ, for the sampling error (statistical query)"
 
     @property
     def inputs(self) -> list[Expr]:

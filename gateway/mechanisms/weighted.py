@@ -35,6 +35,7 @@ from gateway.estimates.intervals import Band, Noisy
 from gateway.estimates.matrices import square_root
 from gateway.estimates.sampled import normal_reach
 from gateway.estimates.size_bins import SizeBins, unseen
+from gateway.mechanisms.contribution_bounds import NO_LIMIT_HINT
 from gateway.mechanisms.descent import BOUND_HINT, times
 from gateway.mechanisms.known_rows import KnownRows
 from gateway.mechanisms.sampling import second_moments
@@ -81,7 +82,7 @@ class WeightedQuery(ValueQuery):
 
     @property
     def title(self) -> str:
-        return f"Statistical query: {self.weight.label}, with one limit for both of its sums"
+        return f"Measure both sums of {self.weight.label}, under one limit (statistical query)"
 
     @property
     def inputs(self) -> list[Expr]:
@@ -190,8 +191,8 @@ class WeightedMean(OfOneQuery[WeightedQuery]):
         gap = np.minimum(np.maximum(1 - np.abs(noisy.value) + noisy.margin / 2, onwards), seen["spread"])
         allowance = np.minimum(seen["lost"] * gap, 1 + np.abs(noisy.value) - noisy.margin)
         cut = Notice(
-            f"each person's weight in {name} was limited to {figure(seen['limit'])}, as found privately, "
-            f"which cuts about {seen['lost']:.0%} of all weight",
+            f"each person's weight in {name} was limited to {figure(seen['limit'])}, "
+            f"which cuts off about {seen['lost']:.0%} of all weight",
             "The margin allows for that, unless the heaviest people are far unlike everybody else. "
             "A higher gateway.epsilon cuts less.",
         )
@@ -213,9 +214,9 @@ def _with_sampling(ratio: Band, weights: Noisy, moments: Floats, risk: float) ->
 
 def _too_few_notice(name: str, needed: float) -> Notice:
     return Notice(
-        f"{name} is NULL: finding a limit on one person's weight takes about {figure(needed)} people of a "
-        "similar weight, and there are too few",
-        "Pay more with gateway.epsilon, include more people, or have the owner declare bounds and max_rows.",
+        f"{name} is NULL: there are too few people to find a limit on one person's weight. "
+        f"That takes about {figure(needed)} people of a similar weight",
+        NO_LIMIT_HINT,
         warning=True,
     )
 

@@ -36,16 +36,19 @@ class Caveats:
 
     def about_final_cells(self, beside: Sequence[str], *, looks_back: bool, is_cut: bool) -> None:
         if is_cut:
-            self.tell(Notice("rolling windows whose days are not all sealed yet are left out"))
+            self.tell(Notice("rolling windows that reach past the last complete day are left out"))
         if beside:
             self.tell(
                 Notice(
-                    f"each day is joined to {', '.join(beside)} as it stood when that day was first measured"
+                    f"each day's number uses {', '.join(beside)} as it was when that day was first measured, "
+                    "and later changes do not affect it"
                 )
             )
         if looks_back:
-            message = "the range's first day is compared with the day before it, as every other day is"
-            self.add(message, "So its number stays the same when the range moves.")
+            message = (
+                "the first day of the range also looks back at rows of the day before, outside the range"
+            )
+            self.add(message, "This keeps a day's number the same when the range moves.")
 
     def add(self, message: str, hint: str, position: int | None = None, *, shown: bool = True) -> None:
         if self._strict:
@@ -67,7 +70,7 @@ class Caveats:
         self.tell(
             Notice(
                 f"each person counts for at most {rows:,} rows in {names}, as the policy declares. "
-                "People with more are scaled down, and the margins leave out what they lose",
+                "People with more are scaled down, and the margins do not cover that loss",
                 "SET gateway.bounds = 'best' gives margins that allow for it.",
             )
         )
@@ -75,14 +78,14 @@ class Caveats:
     def assumes_rows(self, names: Sequence[str]) -> None:
         self.tell(
             Notice(
-                f"the group's key alone gives {', '.join(dict.fromkeys(names))}, as if every group had rows "
-                "and the NULL group held nothing but NULLs",
-                "count(*) shows which groups have rows. The NULL group also takes undeclared values.",
+                f"{', '.join(dict.fromkeys(names))} is worked out from the GROUP BY key, not from the "
+                "rows. That assumes that every group has rows, and that the NULL group holds only NULLs",
+                "count(*) shows which groups have rows. Undeclared values go in the NULL group.",
             )
         )
 
     def takes_in_empty_groups(self, names: Sequence[str], keys: Sequence[str]) -> None:
-        message = f"every possible group of {', '.join(keys)} counts in {', '.join(names)}, even an empty one"
+        message = f"{', '.join(names)} includes every possible group of {', '.join(keys)}, even empty ones"
         self.tell(Notice(message, "Limit the keys in WHERE to the range that has data."))
 
     def tell(self, notice: Notice) -> None:
@@ -111,12 +114,19 @@ class Caveats:
 def one_row_notice(table: str) -> Notice:
     """For a filter that is answered from a measurement of all rows, since `max_rows` is declared as 1."""
     return Notice(
-        f"each person counts for one row of {table}, as the policy declares. Anyone with more "
-        "can be scaled down over all their rows, even those that the filter leaves out",
+        f"each person counts for one row of {table}, as the policy declares. Anyone who has more rows "
+        "may be scaled down, even if only one of them passes the filter",
         "The owner's `gateway check` tells whether anybody has more.",
     )
 
 
+FOUND_LIMIT_HINT = (
+    "The gateway chose the limit privately, to keep the noise low. "
+    "Margins allow for what it seems to cut off, and noise_margin() gives the noise alone."
+)
+DECLARED_LIMIT_HINT = (
+    "The margin does not cover what that limit cuts off. With a higher gateway.epsilon, fewer people suffice."
+)
 DECLARE_KEYS_HINT = (
     "To get every group, list the keys with WHERE … IN (…), join a public table of them, "
     "or have the owner declare the column's values or bounds."

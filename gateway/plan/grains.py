@@ -63,9 +63,9 @@ def _snap(op: str, column: Column, edge: date, grain: str, caveats: Caveats) -> 
     value = boundary.date() if is_date else boundary
     if boundary != moment or (not is_date and op in ("gt", "le")):
         caveats.add(
-            f"the range of {column.name} is taken in whole {grain}s: "
+            f"the range of {column.name} is widened to whole {grain}s: "
             f"{'from' if is_start else 'before'} {value}",
-            f"The policy sets that grain, so that a moving range is paid for once a {grain}.",
+            f"The policy asks for that, so that a moving range is paid for only once each {grain}.",
         )
     return build.holds("ge" if is_start else "lt", column, Literal(column.type, value))
 

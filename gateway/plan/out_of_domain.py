@@ -39,7 +39,11 @@ def out_of_domain_notices(conditions: list[Expr], declared: Facts) -> Iterator[N
                 bounds = declared.get(column, Range())
                 if bounds.bounded and literal.value is not None and _misses(condition.op, literal, bounds):
                     message = f"the condition on {column.name} lies outside its declared bounds"
-                    yield Notice(message, "Probably no row meets it. Any that do are clamped.", warning=True)
+                    yield Notice(
+                        message,
+                        "Probably no row meets it. Aggregates take such a value as the nearest bound.",
+                        warning=True,
+                    )
 
 
 def _misses(comparison: str, literal: Literal, bounds: Range) -> bool:

@@ -46,8 +46,9 @@ def tell_of_sampling(
     if not apart and any(one.queries for one in estimators):
         caveats.tell(
             Notice(
-                "a person may be in several groups, but a difference between groups takes them as unrelated",
-                "To pair each person with themselves, write both sides in one row with FILTER.",
+                "a person may be in several groups, but the margin of a difference between groups "
+                "assumes that they hold different people",
+                "For a paired comparison, write both sides in one row with FILTER.",
             )
         )
 

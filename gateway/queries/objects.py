@@ -84,6 +84,15 @@ class StrategyContext:
         return self.found(query).limit if query.find_limit else None
 
 
+def noise_in_words(noise: Noise, sensitivity: float | None) -> str:
+    """For EXPLAIN. A sensitivity of None is one that has yet to be found."""
+    deviation = noise.deviation(1 if sensitivity is None else sensitivity)
+    size = f"{noise.name.capitalize()} noise of standard deviation {figure(deviation)}"
+    if sensitivity is None:
+        return f"one person can change it by the limit that is found; {size} times that limit"
+    return f"one person can change it by {figure(sensitivity)} (L{noise.norm} sensitivity); {size}"
+
+
 class Query(ABC):
     """A frozen value. A subclass says what it is, what it reads and how it is released."""
 
@@ -191,12 +200,8 @@ class ValueQuery(Query):
         return None if self.weight.find_limit else self.weight.sensitivity(norm)
 
     def describe(self, allocation: Allocation) -> str:
-        noise, times = allocation.noise, f", {allocation.draws} times" * (allocation.draws > 1)
-        name = f"{noise.name.capitalize()} noise of deviation"
-        if (sensitivity := self.declared_sensitivity(noise.norm)) is None:
-            return f"sensitivity found privately; {name} {figure(noise.deviation(1))} times that"
-        deviation = figure(noise.deviation(sensitivity))
-        return f"sensitivity {figure(sensitivity)} (L{noise.norm}); {name} {deviation}{times}"
+        noise, times = allocation.noise, f", drawn {allocation.draws} times" * (allocation.draws > 1)
+        return noise_in_words(noise, self.declared_sensitivity(noise.norm)) + times
 
     def margin_target(self, margin: float, norm: Norm) -> tuple[float, float]:
         counted = self.weight.follows or self.weight

@@ -86,9 +86,8 @@ class StatisticalQuery(ValueQuery):
 
     @property
     def title(self) -> str:
-        return f"Statistical query: {self.label}" + (
-            f", clipped with {self.follows.label}" if self.follows else ""
-        )
+        scaled = f", scaling each person as in {self.follows.label}" if self.follows else ""
+        return f"Measure {self.label}{scaled} (statistical query)"
 
     @property
     def clipped_by_size(self) -> list[StatisticalQuery]:

@@ -1,5 +1,6 @@
 """`bounds = 'best'`, at a real ε. The data is seeded and the noise is real."""
 
+import re
 from itertools import pairwise
 
 import duckdb
@@ -90,7 +91,7 @@ def noise(pair, value, table, runs=9, **settings):
 
 def limit(pair, sql, runs=7):
     told = (notice.message for answer in answers(pair, sql, runs) for notice in answer.notices)
-    return np.median([float(t.split()[-1].replace(",", "")) for t in told if "as found privately" in t])
+    return np.median([float(n.replace(",", "")) for t in told for n in re.findall(r"up to \D*([\d.,]+)", t)])
 
 
 def test_skewed_totals_are_useful_where_the_declared_limit_is_hopeless(pair):
@@ -149,11 +150,15 @@ def test_the_gap_after_the_commonest_sum_does_not_pass_for_the_end(pair):
 def test_the_parts_of_a_ratio_share_a_clip(pair):
     share = "count(*) FILTER (WHERE flag = 1) * 1.0 / nullif(count(*), 0)"
     analyst = pair[0].analyst()
-    assert "clipped with count(*)" in analyst.explain(f"SELECT {share}, margin({share}) FROM orders")
-    assert "clipped with" not in analyst.explain(
+    assert "scaling each person as in count(*)" in analyst.explain(
+        f"SELECT {share}, margin({share}) FROM orders"
+    )
+    assert "scaling each person as in" not in analyst.explain(
         f"SELECT {share}, count(*) FILTER (WHERE flag = 1) FROM orders"
     )
-    assert "clipped with" not in analyst.explain(f"SELECT {share} FROM orders", bounds="declared")
+    assert "scaling each person as in" not in analyst.explain(
+        f"SELECT {share} FROM orders", bounds="declared"
+    )
 
 
 def test_a_share_is_not_overstated_where_only_its_divisor_would_be_cut(tmp_path):

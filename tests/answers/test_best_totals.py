@@ -42,7 +42,7 @@ def test_its_noise_is_that_of_one_sum_for_any_number_of_candidates(health, mecha
     def noise(aggregate, source):
         sql = f"SELECT year, {aggregate} FROM {source} GROUP BY 1"
         text = health.analyst().explain(sql, mechanism=mechanism, bounds="declared")
-        return re.search(r"sensitivity .* noise of deviation \S+", text)[0]
+        return re.search(r"change it by .* noise of standard deviation \S+", text)[0]
 
     best = {
         noise(f"min_sum(t, {loss.format('t')})", f"health, generate_series(1, {n}) t") for n in (9, 10_000)
@@ -74,7 +74,7 @@ def test_its_limit_is_found_as_a_sums_is(health, plain, column):
     ((exact,),) = plain.execute(
         f"SELECT min(s) FROM (SELECT sum({loss}) s FROM {source} GROUP BY t)"
     ).fetchall()
-    assert "found privately" in told(result) and result.rows[0][1] == pytest.approx(one_sum, rel=0.5)
+    assert "counts in full for up to" in told(result) and result.rows[0][1] == pytest.approx(one_sum, rel=0.5)
     assert result.rows[0][0] == pytest.approx(exact, rel=0.01)
 
 
@@ -96,7 +96,7 @@ def test_a_candidate_without_rows_is_pointed_out(health):
         result = analyst.ask(f"SELECT {sql}")
         assert 0 <= result.rows[0][0] < 3 * result.margins[0][0]
         notices += told(result)
-    assert "cannot be told from 0" in notices
+    assert "cannot be told apart from 0" in notices
     result = analyst.ask(f"SELECT {best} FROM {SERIES} WHERE t % 2 = 0")
     assert result.rows[0][0] > 20_000 and "cannot be told" not in told(result)
 

@@ -63,7 +63,7 @@ def test_prices(clinic):
 def test_laplace_under_basic_spends_the_full_epsilon(tmp_path):
     with serving(copied(CLINIC, tmp_path, "basic")) as gateway:
         analyst = gateway.analyst(1, delta="0", queries=1)
-        assert "Laplace noise of deviation 1.41;" in analyst.explain("SELECT count(*) FROM people")
+        assert "Laplace noise of standard deviation 1.41;" in analyst.explain("SELECT count(*) FROM people")
         with pytest.raises(Refused, match="cannot charge Gaussian"):
             analyst.ask("SELECT count(*) FROM people", mechanism="gaussian")
         with pytest.raises(Refused, match="keys are not public, and this budget has no δ"):
@@ -87,7 +87,7 @@ def test_laplace_under_basic_spends_the_full_epsilon(tmp_path):
 )
 def test_explain_shows_the_sensitivity_for_free(clinic, sql, sensitivity):
     analyst = clinic.analyst()
-    assert f"sensitivity {sensitivity} (L2)" in analyst.explain(f"SELECT {sql}")
+    assert f"by {sensitivity} (L2 sensitivity)" in analyst.explain(f"SELECT {sql}")
     assert analyst.spent == 0
 
 
@@ -144,7 +144,7 @@ def test_a_result_emptied_by_the_threshold_says_so(clinic):
     result = clinic.analyst().ask("SELECT income, count(*) FROM people GROUP BY 1")
     assert result.rows == []
     assert result.notices[0].warning
-    assert "none passed" in result.notices[0].message
+    assert "No group passed" in result.notices[0].message
     assert "declare" in result.notices[0].hint
 
 
@@ -156,7 +156,7 @@ def test_too_few_people_to_find_a_limit_gives_null_and_says_so(clinic):
 
 def test_a_domain_too_large_to_list_is_thresholded(clinic):
     sql = "SELECT date_trunc('second', visited_at), cost::int, count(*) FROM visits GROUP BY 1, 2"
-    assert "noisy threshold" in clinic.analyst().explain(sql)
+    assert "that enough people have" in clinic.analyst().explain(sql)
 
 
 @pytest.mark.parametrize(
@@ -165,7 +165,7 @@ def test_a_domain_too_large_to_list_is_thresholded(clinic):
         ("count(*) FROM people WHERE region IN ('north', 'South')", "Perhaps you meant 'south'"),
         ("avg(age) FROM people WHERE age > 200", "outside its declared bounds"),
         ("count(*) AS visits FROM visits", "counts for at most 20 rows in visits"),
-        ("/*+ bounds(auto) */ sum(cost) FROM visits WHERE visit_id < 20", "the declared one is used"),
+        ("/*+ bounds(auto) */ sum(cost) FROM visits WHERE visit_id < 20", "the policy's limit is used"),
     ],
 )
 def test_advice(clinic, sql, words):

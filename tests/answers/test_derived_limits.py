@@ -53,7 +53,7 @@ def shop(tmp_path_factory):
 )  # fmt: skip
 def test_sensitivity(shop, sql, l2, l1):
     for mechanism, expected in (("gaussian", l2), ("laplace", l1)):
-        (found,) = re.findall(r"sensitivity ([\d.]+)", shop.explain(f"SELECT {sql}", mechanism=mechanism))
+        (found,) = re.findall(r"change it by ([\d.]+)", shop.explain(f"SELECT {sql}", mechanism=mechanism))
         assert float(found) == pytest.approx(expected, rel=0.005)
 
 
@@ -66,7 +66,7 @@ def test_only_a_limit_that_rests_on_the_policy_has_a_notice(shop):
 def test_many_joins_are_planned_quickly(shop):
     joins = "".join(f" JOIN orders o{n} USING (user_id)" for n in range(12))
     text = shop.explain(f"SELECT count(DISTINCT user_id) FROM users{joins} GROUP BY country")
-    assert "sensitivity 1 " in text
+    assert "change it by 1 " in text
 
 
 @pytest.fixture(scope="module")
@@ -80,10 +80,10 @@ def pair(tmp_path_factory, postgres):
 
 def test_a_long_list_of_values_does_not_stand_in_for_max_rows(pair):
     sql = "SELECT count(*) FROM (SELECT DISTINCT pid, {} FROM visits JOIN charges USING (vid) {}) t"
-    assert "found privately" in pair[0].analyst().explain(
+    assert "the limit that is found" in pair[0].analyst().explain(
         sql.format("amount::int", "WHERE amount BETWEEN 0 AND 40")
     )
-    assert "sensitivity 3 " in pair[0].analyst().explain(sql.format("kind", ""))
+    assert "change it by 3 " in pair[0].analyst().explain(sql.format("kind", ""))
 
 
 @pytest.mark.parametrize("step", narrowed.STEPS)

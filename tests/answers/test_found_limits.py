@@ -1,5 +1,7 @@
 """Limits that are found privately, and counts that release their own keys."""
 
+import re
+
 import duckdb
 import numpy as np
 import pytest
@@ -45,9 +47,20 @@ def test_counts_of_people_alike_get_nearly_the_whole_price(pair):
     assert abs(errors.mean()) < 6 / KEYS**0.5 and 0.83 < errors.std() < 1.17
 
 
+@pytest.mark.parametrize("mechanism", ["gaussian", "laplace"])
+def test_a_limit_on_people_is_told_as_a_number_of_groups(pair, mechanism):
+    result = (
+        pair[0]
+        .analyst(1, queries=1)
+        .ask("SELECT k, count(DISTINCT id) FROM t GROUP BY 1", mechanism=mechanism)
+    )
+    groups = re.search(r"counts in full for up to (\d+) groups", str(result.notices))[1]
+    assert 16 <= int(groups) <= 32  # everybody is in 16, and noise can raise the limit by a bin or two
+
+
 def test_people_of_unlike_sizes_vote_as_people(pair):
     errors, _, said = standardised(pair, "SELECT skewed, count(*) FROM t WHERE skewed > '' GROUP BY 1")
-    assert "people are in it" in said
+    assert "people, or more if" in said
     assert stats.chi2.sf((errors**2).sum(), len(errors)) > 1e-9
     assert stats.chi2.cdf((errors**2).sum(), len(errors)) > 1e-9
 
@@ -85,7 +98,7 @@ def test_an_average_is_not_divided_by_votes(twice):
 def test_people_past_max_rows_vote_for_their_last_keys_too(twice):
     result = twice.ask("SELECT k, count(*) FROM t GROUP BY 1")
     assert [count for _, count in result.rows] == pytest.approx([6000 / 2**0.5] * 3, abs=10)
-    assert "may be overstated" in result.notices[0].message
+    assert "may be too high" in result.notices[0].message
 
 
 @pytest.fixture(scope="module")

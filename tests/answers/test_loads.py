@@ -152,7 +152,7 @@ def test_a_limit_from_another_load_is_told_until_a_higher_price_replaces_it(load
     with load(600, rows=10) as gateway:
         analyst, read_at = Analyst(gateway.service, analyst.name), gateway.service._barrier._facts.load
         resumed = analyst.ask(sql)
-        assert "beyond the limit" in warnings(resumed) and "Data read" not in str(resumed.notices)
+        assert "beyond the earlier limit" in warnings(resumed) and "Data read" not in str(resumed.notices)
         assert analyst.spent == pytest.approx(0.01)
     with load(600, rows=10) as gateway:
         analyst = Analyst(gateway.service, analyst.name)
@@ -177,7 +177,7 @@ def test_a_retry_goes_on_from_the_keys_that_it_paid_for_and_says_so(load, stages
         with load(600, "chr(97 + range::int % 2)") as gateway:
             analyst = Analyst(gateway.service, name)
             result = analyst.ask(sql)
-            assert "groups that only this load has" in warnings(result)
+            assert "groups that are new in the data" in warnings(result)
             assert (result.replayed, analyst.spent) == (replayed, pytest.approx(0.02))
 
 

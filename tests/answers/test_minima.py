@@ -66,8 +66,8 @@ def test_argmin_and_mode(health, plain):
             "SELECT female, median(num) FROM health WHERE year = 1 GROUP BY 1 ORDER BY 1"
         ).fetchall()
     )
-    assert "Minimisation query" in analyst.explain(sql)
-    assert "sensitivity 70;" in analyst.explain(sql)  # five rows, each with a loss from 0 to 14
+    assert "minimisation query" in analyst.explain(sql)
+    assert "score by 70;" in analyst.explain(sql)  # five rows, each with a loss from 0 to 14
     sql = "SELECT site, mode() WITHIN GROUP (ORDER BY coins) FROM health GROUP BY 1 ORDER BY 1"
     assert analyst.rows(sql) == plain.execute(sql).fetchall()
 

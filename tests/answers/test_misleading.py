@@ -153,7 +153,7 @@ def test_values_outside_the_declared_ones_are_not_lost_from_a_distinct_count(eve
 
 def test_an_aggregate_of_the_key_says_that_it_assumes_rows(events):
     sql = "SELECT kind, count(DISTINCT kind) AS kinds, count(*) FROM one GROUP BY 1"
-    assert "key alone gives kinds, as if every group had rows" in said(events.analyst().ask(sql))
+    assert "kinds is worked out from the GROUP BY key" in said(events.analyst().ask(sql))
 
 
 def test_few_declared_values_are_counted_by_their_people(clinic):
@@ -216,7 +216,7 @@ def test_the_value_of_an_inner_aggregate_is_told(clinic):
     analyst = clinic.analyst()
     told = said(analyst.ask("SELECT count(*) FROM people WHERE age > (SELECT avg(age) AS usual FROM people)"))
     usual = analyst.value("SELECT avg(age) FROM people", epsilon=1e-3)
-    assert f"used usual = {usual:.3g} ±" in told and "take that as exact" in told
+    assert f"used usual = {usual:.3g} ±" in told and "do not allow for its noise" in told
 
 
 def test_a_total_of_groups_is_measured_as_one(clinic):
@@ -240,7 +240,7 @@ def test_coarser_totals_are_those_of_the_groups(clinic):
 
 def test_an_average_of_groups_says_that_empty_ones_count(clinic):
     sql = "SELECT {}(n) AS daily FROM (SELECT joined, count(*) n FROM people GROUP BY 1) t"
-    assert "every possible group of joined counts in daily" in said(clinic.analyst().ask(sql.format("avg")))
+    assert "daily includes every possible group of joined" in said(clinic.analyst().ask(sql.format("avg")))
     assert "possible group" not in said(clinic.analyst().ask(sql.format("max")))
 
 
@@ -254,7 +254,7 @@ def test_withheld_groups_are_not_called_absent(clinic):
     told = said(
         clinic.analyst().ask("SELECT hours AS worked, count(*) FROM people GROUP BY 1"), warnings=True
     )
-    assert "values of worked" in told and "withheld" in told and "no such rows" not in told
+    assert "values of worked" in told and "No group passed" in told and "no such rows" not in told
 
 
 def test_margins_are_told_by_alias_and_with_their_units(clinic):
@@ -291,7 +291,7 @@ def test_a_clear_answer_has_no_warning_and_explain_foresees_an_unclear_one(clini
     assert "its 2,557 groups need" in analyst.explain(daily)
     rows = analyst.ask("SELECT count(*) FROM people")
     assert not said(rows, warnings=True)
-    assert f"there are about {rows.rows[0][0]:,} for 2,557 groups. Use coarser" in analyst.explain(daily)
+    assert f"there are about {rows.rows[0][0]:,} rows for 2,557 groups. Use coarser" in analyst.explain(daily)
     assert "mostly noise" not in analyst.explain("SELECT region, count(*) FROM people GROUP BY 1")
 
 
@@ -302,7 +302,7 @@ def test_unclear_values_can_be_left_out(clinic):
         (age, n if margin <= n / 2 else None)
         for (age, n), (_, margin) in zip(shown.rows, shown.margins, strict=True)
     ]
-    assert gaps.rows == expected and gaps.replayed and "NULL stands for" in said(gaps)
+    assert gaps.rows == expected and gaps.replayed and "NULL replaces" in said(gaps)
     assert {n is None for _, n in expected} == {True, False}
 
 
@@ -311,7 +311,7 @@ def test_a_column_without_a_margin_is_marked_and_its_margin_refused(clinic):
     result = clinic.analyst().ask(
         f"SELECT region, {rank} AS place, margin(2 * count(*)) FROM people GROUP BY 1"
     )
-    assert result.without_margin == (1,) and "noisy, with no margin: place" in said(result)
+    assert result.without_margin == (1,) and "noisy, but have no margin: place" in said(result)
     analyst = clinic.analyst()
     with pytest.raises(Refused, match="no margin can be had"):
         analyst.ask(f"SELECT margin({rank}) FROM people GROUP BY region")

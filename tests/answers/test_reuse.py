@@ -55,7 +55,7 @@ def test_a_new_column_pays_only_its_part(clinic):
 def test_a_tighter_margin_pays_the_difference_and_leaves_the_old_answer(clinic):
     stepwise, direct, sql = clinic.analyst(9), clinic.analyst(9), "SELECT sum(hours) FROM people"
     first = stepwise.rows(sql, margin=4000)
-    assert "top up" in stepwise.explain(sql, margin=1000)
+    assert "more precise" in stepwise.explain(sql, margin=1000)
     for analyst in (stepwise, direct):
         assert analyst.ask(sql, margin=1000).margins[0][0] == pytest.approx(1000, rel=1e-3)
     assert stepwise.spent == pytest.approx(direct.spent)
@@ -93,7 +93,7 @@ def test_choices_and_unions_of_stored_cells_are_exact(clinic):
         "SELECT sex, count(*) FROM people WHERE region IN ('north', 'west') AND NOT employed GROUP BY 1",
         "SELECT region, count(*) FROM people WHERE region IN ('north', 'west') GROUP BY 1",
     ):
-        assert "added up from stored cells" in analyst.explain(sql, epsilon=1000)
+        assert "added up from stored answers" in analyst.explain(sql, epsilon=1000)
         assert_same(
             analyst.ask(sql, epsilon=1000),
             fresh.rows(f"SELECT * FROM ({sql}) t".replace("people", "people, (SELECT 1) x")),

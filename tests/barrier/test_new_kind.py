@@ -26,7 +26,7 @@ class SignQuery(ValueQuery):
 
     @property
     def title(self):
-        return "Low-sensitivity query: which sum is greater"
+        return "Find which sum is greater (low-sensitivity query)"
 
     def release(self, context, allocation):
         term = self.weight.term(context, allocation.noise)

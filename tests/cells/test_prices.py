@@ -51,7 +51,7 @@ def test_a_range_is_the_free_sum_of_stored_days(gateway):
 def test_a_later_day_is_bought_alone_and_the_others_stay(gateway):
     analyst = gateway.analyst(100)
     before = dict(rows(analyst, DAILY, MARCH_10))
-    assert "4 of 5 spans of days stored" in str(rows(analyst, f"EXPLAIN {DAILY}", day(3, 11)))
+    assert "so free: 4 of 5 periods" in str(rows(analyst, f"EXPLAIN {DAILY}", day(3, 11)))
     after = dict(rows(analyst, DAILY, day(3, 11)))
     assert [after[it] for it in days(day(3, 7), MARCH_10)] == [before[it] for it in days(day(3, 7), MARCH_10)]
     assert paid(analyst) == 2

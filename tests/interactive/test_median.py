@@ -76,7 +76,7 @@ def test_what_best_totals_teach_is_stored_and_serves_counts(gateway, monkeypatch
     for number in range(1, 6):
         analyst.ask(f"SELECT {asked.format(-number)} {RULES}", **MEDIAN)
     assert "passed the check" in told(analyst.ask("SELECT count(*) FROM pairs WHERE NOT a", **MEDIAN))
-    assert "Low-sensitivity query: max_sum" in analyst.explain(f"SELECT {asked.format(0)} {RULES}", **MEDIAN)
+    assert "(low-sensitivity query)" in analyst.explain(f"SELECT {asked.format(0)} {RULES}", **MEDIAN)
 
 
 @pytest.mark.parametrize(

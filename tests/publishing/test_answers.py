@@ -148,7 +148,7 @@ def test_an_answer_that_leaves_something_out_must_be_chosen(gateway, sql, left_o
 def test_it_is_used_unasked_only_if_it_is_precise_enough(gateway):
     sql, analyst, rich = "SELECT mood, count(*) FROM survey GROUP BY 1", gateway.analyst(), gateway.exact(3)
     assert "Published, free" in notices(analyst.ask(sql))
-    assert "marginal of survey(mood)" in analyst.explain(sql) and analyst.spent == 0
+    assert "counts of survey(mood)" in analyst.explain(sql) and analyst.spent == 0
     assert "Cost 1%" in notices(analyst.ask(sql, mechanism="gaussian"))
     assert "Cost 33.33%" in notices(rich.ask(sql))
 

@@ -238,7 +238,9 @@ class Guessing(Route):
             self._stamped = answer
         if fresh:
             self.notices.append(
-                Notice(f"{self.mechanism}: {self.source} failed the check, so this was measured")
+                Notice(
+                    f"{self.mechanism}: {self.source} failed the check against the data, so this was measured"
+                )
             )
 
     def answer_guessed(self, guesses: Mapping[str, Floats], epoch: Epoch) -> None:
@@ -253,10 +255,12 @@ class Guessing(Route):
         for name, part in self.parts.items():
             variance = np.full(len(guesses[name]), (deviation * part.limit) ** 2)
             self.totals[name] = Noisy(guesses[name], variance, part.limit, tail)
-        self.notices.append(Notice(f"{self.mechanism}: answered from {self.source}, which passed the check"))
+        self.notices.append(
+            Notice(f"{self.mechanism}: answered from {self.source}, which passed the check against the data")
+        )
 
     def answer_unchecked(self, reason: str) -> None:
-        message = f"this answer from {self.source} is unchecked, and has no margin: {reason}"
+        message = f"this answer from {self.source} is unchecked against the data, and has no margin: {reason}"
         if self.settings.strict:
             hint = "Allow it with SET gateway.strict = off, or pay for it after RESET gateway.mechanism."
             raise Refused(f"gateway.strict is on, and {message}", hint=hint)
@@ -282,11 +286,11 @@ class Guessing(Route):
         lines = (
             f'Mechanism: {self.mechanism} on "{self.table.name}"',
             *(
-                f"  {'Low-sensitivity' if part.best else 'Statistical'} query: {part.query.label}, "
-                f"sensitivity {figure(part.limit)} (L1)"
+                f"  Guess {part.query.label} ({'low-sensitivity' if part.best else 'statistical'} query); "
+                f"one person can change it by {figure(part.limit)} (L1 sensitivity)"
                 for part in self.parts.values()
             ),
-            f"So far: {state.tests:,} checked, {len(state.closed):,} of them measured, "
+            f"So far: {state.tests:,} guesses checked, {len(state.closed):,} of them failed and measured, "
             f"for {percent(Fraction(state.spent) / capacity)} of the budget",
             *(f"Note: {note}" for note in notes),
         )
@@ -308,13 +312,13 @@ class Guessing(Route):
             costs += [noise.cost for _, noise in self.start()[1]]
         else:
             bound = figure(self.threshold(epoch) + epoch.slack(float(1 - confidence), state.ended + 1))
-            lines.append(f"Check: it passes a guess that is off by at most {bound} times the sensitivity")
+            lines.append(f"Check: a guess that passes is off by at most {bound} times the sensitivity")
         share = self.budget.total(costs) / self.budget.capacity
         if costs:
-            what = "open an epoch" if state.start else "start, and to open an epoch"
+            what = ("check" if state.start else "start, and to check") + " guesses until one fails"
             price = f"Price: {percent(share)} of the budget, to {what}"
         else:
-            price = "Price: free, since the open epoch is paid for; a guess that fails the check closes it"
+            price = "Price: free, since checks are paid for until the next guess that fails"
         if runs := self.gate.runs:  # the start, the test and the answer may each be a scan
             scans = 2 + (state.start is None)
             delays = self.budget.total([runs.delay.cost] * scans) / self.budget.capacity

@@ -91,7 +91,9 @@ class Ladder(Guessing):
         best, (rows, deviation) = self._best(), self.counted_rows()
         self._stamped = best
         if best.get("load") != self.stored(self.epochs.state.start)[0].get("load"):
-            message = "ladder: the rows were counted on another load, so this holds if they are unchanged"
+            message = (
+                "ladder: the data was loaded again after its rows were counted, so this assumes the same rows"
+            )
             self.notices.append(Notice(message, "The owner starts a new ladder by changing data_version."))
         noisy = measured_part(best, *best["limits"])
         low, centre, high = best["range"].tolist()

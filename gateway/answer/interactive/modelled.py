@@ -53,7 +53,7 @@ class Modelled(Guessing):
         if not self.table.one_row_per_unit and not all(test.all() for test in tests):
             self.notices.append(one_row_notice(self.table.name))
         if self.settings.epsilon is not None:
-            message = f"gateway.epsilon does not apply to {self.mechanism}, whose share the policy sets"
+            message = f"gateway.epsilon does not apply to {self.mechanism}, whose price the policy sets"
             self.notices.append(Notice(message))
         return self.domain.names
 

@@ -84,7 +84,7 @@ class Reading:
                 yield Notice(
                     f"in the publication of {publication.table}, each person counts for at most "
                     f"{counted(publication.max_rows, 'row')} of the whole table. People with more are "
-                    "scaled down, whatever the filter, and the margins leave out what they lose",
+                    "scaled down, whatever the filter, and the margins do not cover that loss",
                     "The owner chooses that limit with `gateway publish --max-rows`.",
                 )
             if cover.binned:
@@ -190,7 +190,7 @@ class FromPublications(Route):
         confidence, margins = self.settings.confidence, tuple(self._margins())
         notes = tuple(notice.message for notice in (*self.statement.plan.notices, *self._notices))
         read = (
-            f"Read {query.weight.label} from the published marginal of "
+            f"Read {query.weight.label} from the published counts of "
             f"{cover.publication.table}({', '.join(noisy.form.names)})"
             for batch, cover in self._reading.covers.items()
             for query, noisy in self._reading.totals[batch].items()
@@ -199,7 +199,7 @@ class FromPublications(Route):
             *dict.fromkeys(read),
             *(f"Expected {percent(confidence)} margin of {name}: {margin}" for name, margin in margins),
             *(f"Note: {note}" for note in notes),
-            "Price: free, since a publication serves it",
+            "Price: free, since it is answered from a publication",
         )
         return Quote(lines, confidence, notes, margins, stored=True)
 
