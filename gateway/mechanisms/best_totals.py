@@ -64,7 +64,7 @@ class BestTotalQuery(ValueQuery):
 
     @property
     def title(self) -> str:
-        return f"Low-sensitivity query: {self.weight.label}, among {len(self.candidates):,} candidates"
+        return f"Measure {self.weight.label} over {len(self.candidates):,} candidates (low-sensitivity query)"
 
     @property
     def inputs(self) -> list[Expr]:
@@ -107,9 +107,9 @@ class BestTotal(OfOneQuery[BestTotalQuery]):
         zero_could_win = query.sign != (1 if query.greatest else -1)
         near_zero = zero_could_win & (np.abs(shown) <= noisy.noise_reach(_CHANCE_ZERO) + noisy.limit * 1e-6)
         notice = Notice(
-            f"{query.weight.label} cannot be told from 0, which is also the total of any candidate "
+            f"{query.weight.label} cannot be told apart from 0, so it may be the total of a candidate "
             "that has no rows, or only NULLs, in the group",
-            "To leave candidates out, name them in WHERE. FILTER and GROUP BY leave them in, at 0.",
+            "Exclude such candidates in WHERE. With FILTER or GROUP BY they stay in, with a total of 0.",
         )
         return Estimate(
             nullable(shown), nullable(noisy.reach(answers.risk)), {notice: near_zero.tolist()}, noisy.totals

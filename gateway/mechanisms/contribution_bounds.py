@@ -18,9 +18,8 @@ from gateway.estimates.intervals import Noisy
 from gateway.estimates.noisy_sizes import NoisySizes, read_sizes
 from gateway.estimates.tails import Clipped, Losses
 from gateway.queries.canonical import Writer
-from gateway.queries.objects import Allocation, FoundBound, Query, StrategyContext
+from gateway.queries.objects import Allocation, FoundBound, Query, StrategyContext, noise_in_words
 from gateway.queries.statistical import StatisticalQuery
-from gateway.util.figures import figure
 
 # The saving of noise at which it is even odds whether a limit below a possible heap is worth its risk. It is
 # larger where a person has one row, since the declared limit is then tight for someone.
@@ -30,6 +29,10 @@ _COARSE_WEIGHT = Fraction(1, 4)  # sums spread over many more bins than counts d
 _UNMEASURED_SHARE = 0.5  # as of two like groups
 _SPREAD_WEIGHT = Fraction(1, 25)
 _DAILY_CUT = 2  # those who are cut come on more days than most, and over a range their loss adds up
+NO_LIMIT_HINT = (
+    "Pay more with SET gateway.epsilon, include more people, "
+    "or have the owner declare the column's min and max and the table's max_rows."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,15 +51,16 @@ class BoundQuery(Query):
 
     @property
     def title(self) -> str:
-        return f"Low-sensitivity query: a limit on each person's {self.of.label}"
+        if self.of.kind == "any":
+            return "Find a limit on how many groups one person is in (low-sensitivity query)"
+        return f"Find a limit on what one person adds to {self.of.label} (low-sensitivity query)"
 
     @property
     def inputs(self) -> list[Expr]:
         return self.of.inputs
 
     def describe(self, allocation: Allocation) -> str:
-        noise, deviation = allocation.noise, figure(allocation.noise.deviation(1))
-        return f"sensitivity 1 (L{noise.norm}); {noise.name.capitalize()} noise of deviation {deviation}"
+        return noise_in_words(allocation.noise, 1)
 
     def price_weight(self, others: Iterable[Query]) -> Fraction:
         return _COARSE_WEIGHT if self.of.coarse else _PRICE_WEIGHT
@@ -102,7 +106,7 @@ class SpreadQuery(BoundQuery):
 
     @property
     def title(self) -> str:
-        return f"Statistical query: how people spread over the groups, for the limit on {self.of.label}"
+        return f"Count each group's people, to choose the limit for {self.of.label} (statistical query)"
 
     def price_weight(self, others: Iterable[Query]) -> Fraction:
         return _SPREAD_WEIGHT

@@ -38,7 +38,7 @@ class DistinctQuery(ValueQuery):
 
     @property
     def title(self) -> str:
-        return f"Low-sensitivity query: {self.weight.label}"
+        return f"Measure {self.weight.label} (low-sensitivity query)"
 
     def exposure(self, allocation: Allocation, cells: int) -> Exposure:
         return self._noise_exposure(allocation, cells)
@@ -61,7 +61,8 @@ class PresenceQuery(ValueQuery):
 
     @property
     def title(self) -> str:
-        return f"Statistical query: people with each of {len(self.values)} values, for {self.weight.label}"
+        what = f"the people with each of {len(self.values)} values"
+        return f"Count {what}, for {self.weight.label} (statistical query)"
 
     def stored_numbers(self, allocation: Allocation, cells: int) -> int:
         return cells * (len(self.values) + 2)

@@ -63,7 +63,7 @@ class FitQuery(DescentQuery):
 
     @property
     def title(self) -> str:
-        return f"Minimisation query: {self.weight.label}, by Newton steps on clipped gradients"
+        return f"Fit {self.weight.label} by noisy Newton steps (minimisation query)"
 
     @property
     def inputs(self) -> list[Expr]:
@@ -122,7 +122,7 @@ class Coefficients(OfOneQuery[FitQuery]):
         name, everywhere = self.query.weight.label, np.ones(answers.cells, bool)
         notes: dict[Any, Any] = {
             f"a feature of {name} is constant by its bounds, so its coefficient is 0": not halves.all(),
-            f"{name} had not settled at its last step: add a ridge, or tighten the bounds": seen["unsettled"],
+            f"{name} had not converged: add a ridge penalty, or tighten the bounds": seen["unsettled"],
         }
         widths = np.full((answers.cells, len(to_units)), np.inf)
         if "hessian" in seen:
@@ -155,8 +155,9 @@ def _lost_notice(name: str) -> Notice:
 
 def _unseen_notice(name: str, rows: float) -> Notice:
     return Notice(
-        f"the margins of {name} leave out the pull of extreme rows, if they number under {figure(rows)}",
-        "Such rows are clipped unseen. Take the logarithm of a skewed column, or cap it with least(…).",
+        f"up to {figure(rows)} extreme rows may have been scaled down unnoticed in {name}, "
+        "and its margins do not cover their effect",
+        "Take the logarithm of a skewed column, or cap it with least(…).",
     )
 
 

@@ -64,9 +64,8 @@ class SelectionQuery(Query):
 
     @property
     def title(self) -> str:
-        return (
-            f"Low-sensitivity query: votes for group keys{', which count the rows too' * bool(self.counts)}"
-        )
+        also = ", and count them" * bool(self.counts)
+        return f"Find the groups that have enough people to be shown{also} (low-sensitivity query)"
 
     @property
     def inputs(self) -> list[Expr]:
@@ -80,9 +79,12 @@ class SelectionQuery(Query):
         noise, delta = allocation.noise, allocation.delta
         name, risk = f"{noise.name.capitalize()} noise", f"δ = {float(delta):.3g}"
         if self.bounds_needed:
-            return f"{name} and a threshold that follow the limit found, {risk}"
+            return (
+                f"{name}; the number of people that a group needs depends on the limit that is found; {risk}"
+            )
         ballot = self.ballot(noise, delta)
-        return f"{name}, threshold {figure(threshold(ballot, noise, delta) / ballot.full)} people, {risk}"
+        people = threshold(ballot, noise, delta) / ballot.full
+        return f"{name}; a group needs about {figure(people)} people; {risk}"
 
     def price_weight(self, others: Iterable[Query]) -> Fraction:
         """Much, since a group that is not released has no values at all."""
