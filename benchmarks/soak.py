@@ -1,6 +1,17 @@
 """Many clients against one server on loopback, while it is killed and reloaded. For Linux.
 
-It fails unless memory stays flat, the ledger verifies, and every answer that a client saw has its charge.
+The clients mix fresh, stored, refused and malformed queries on the census. They also reconnect, send one
+statement in a crowd, and hang up on running statements. The server gets SIGKILL early in the run, and SIGHUP
+after that. About once a minute the ledger is pruned and then locked, and only then may statements and log-ins
+fail for the lock. The soak fails if:
+
+- an answer that a client saw has no charge, or two, or a charge has no answer;
+- a stored answer changes, even across a kill or a prune, or two clients on one budget get different answers;
+- a pruned answer is bought again without a new charge;
+- the ledger does not verify;
+- a client gets an unexpected error, or the server logs a traceback;
+- the memory of the server and its workbench grows by more than 10% from the middle stretch between reloads
+  to the last.
 """
 
 import argparse

@@ -1,7 +1,17 @@
 """Margins for the population's values, from one budget's tally and a noisy count of the units.
 
-The chance of failure is divided once: a tenth for the count, and the rest evenly between the two routes, each
-of which gives half to the sampling error and half to the noise.
+The proofs in `routes` assume facts that a gateway does not have. A certificate supplies each of them:
+
+- The number of units is private. One noisy count gives an interval for it, for a tenth of the chance of
+  failure β, and each term takes the worse end.
+- Either route may turn out the better. Each gets half of the rest of β, split evenly into β₁ and β₂.
+- The number of answers is unknown. `_nth_part` gives each its βⱼ. Route A numbers the releases, and divides
+  each one's part among its cells. Cells that HAVING or LIMIT hides count too.
+- Route A needs a cap on μ that was fixed in advance. It takes the lowest of `RUNGS` caps that covers the
+  spending, with that fraction of β₁ and all of the δ for keys. The top cap is the budget at its first charge.
+- Route B's Λ depends on the order of the answers. `leakage_bound` bounds it from a few running sums.
+
+The ledger updates those sums with each charge, so a certificate takes the same time however long the log is.
 """
 
 from __future__ import annotations

@@ -64,9 +64,11 @@ class LogisticLoss:
 class ObjectivePerturbation(StableLearner[Vector, Example]):
     """Plays the weights x, in the ball of `radius`, that minimise past losses + γ|x|²/ε + <b, x>.
 
-    The proof needs Hessians of rank one, so a loss depends on x only through the prediction
-    <features, x>. G bounds a loss's gradient and γ its Hessian; b has density exp(-ε|b| / 2G).
-    Each play refits to all distinct examples so far.
+    The proof needs Hessians of rank one, so a loss depends on x only through the prediction <features, x>. G
+    bounds a loss's gradient and γ its Hessian; b has density exp(-ε|b| / 2G). Each play refits to all
+    distinct examples so far, so T rounds take time in proportion to T².
+
+    The regret bound is `key_lemma`'s, with a lookahead regret of (γ·radius² + 2·dimensions·G·radius) / ε.
     """
 
     def __init__(

@@ -74,7 +74,10 @@ class _PerturbedLeader(_Leader, StableLearner[int, ArrayLike]):
 
 
 class Hedge(_PerturbedLeader):
-    """The leader under Gumbel noise, which picks experts in proportion to exp(-epsilon * total)."""
+    """The leader under Gumbel noise, which picks experts in proportion to exp(-epsilon * total).
+
+    When tuned, its regret is at most about 2 * sqrt(a * best_loss) + a, for a = ln(experts).
+    """
 
     @staticmethod
     def _lead(experts: int) -> float:
@@ -86,7 +89,10 @@ class Hedge(_PerturbedLeader):
 
 
 class ExponentialLeader(_PerturbedLeader):
-    """The leader under exponential noise of mean 1 / epsilon. Its bound is a little below Hedge's."""
+    """The leader under exponential noise of mean 1 / epsilon.
+
+    Its bound is Hedge's with a = 1/2 + ... + 1/experts, which is a little lower.
+    """
 
     @staticmethod
     def _lead(experts: int) -> float:

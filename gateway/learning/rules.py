@@ -1,4 +1,7 @@
-"""Choosing among rules from a table of their released losses. It is post-processing, and free."""
+"""Choosing among rules from a table of their released losses. It is post-processing, and free.
+
+Under `clipped-exp4`, each rule is an expert that always advises itself.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""`min_sum` and `max_sum`: the best candidate's total, a low-sensitivity query that is not a sum."""
+"""`min_sum` and `max_sum`: the best candidate's total, a low-sensitivity query that is not a sum.
+
+In each group, a person's largest absolute total over the candidates bounds how far they can move the best
+total. Their vector of these is clipped, so the best totals need only the noise of one sum. Bassily et al.
+(2016) give the error of the best rule as an example of such a query.
+"""
 
 from __future__ import annotations
 

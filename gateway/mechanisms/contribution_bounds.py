@@ -1,4 +1,8 @@
-"""Finding a bound on one person's contribution, from a noisy histogram of its size."""
+"""Finding a bound on one person's contribution, from a noisy histogram of its size.
+
+Each person has one vote, in bins of which there are four to a doubling. The bound is chosen from the noisy
+votes alone, so a poor choice costs accuracy and no privacy.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Counts of distinct values."""
+"""Counts of distinct values.
+
+Each person's values share one clipped weight, and a value counts by its total weight, up to 1. So the count
+is too low where people are clipped. A column with few public values is instead counted from a noisy number of
+people for each value, and one for all other values.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""`fit_linear`, `fit_logistic`, `fit_svm` and `fit_terms`: linear models, their margins and their terms."""
+"""`fit_linear`, `fit_logistic`, `fit_svm` and `fit_terms`: linear models, their margins and their terms.
+
+The losses are the squared error, the log-loss, and the hinge with its corner rounded. Each feature is scaled
+to ±1 by its bounds, and one that is constant by its bounds gets the coefficient 0.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Finding the group keys that many people hold, where no public list of them exists."""
+"""Finding the group keys that many people hold, where no public list of them exists.
+
+It uses weighted thresholding (Gopi et al. 2020). A person votes for their first keys in order, up to a limit.
+Where each person has one row, the votes are the groups' counts too, unless an average divides by them.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,8 @@
 """Mechanisms that keep a state: each guesses answers from public knowledge, and pays only for bad guesses.
 
 Nothing here sees private data. The barrier tests the guesses, so a wrong one costs only budget.
+
+Under the `basic` and `advanced` rules, all their noise is Laplace.
 """
 
 from __future__ import annotations

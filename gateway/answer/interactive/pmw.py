@@ -1,4 +1,16 @@
-"""Private multiplicative weights (Hardt and Rothblum 2010), with a warm start and refitting."""
+"""Private multiplicative weights (Hardt and Rothblum 2010), with a warm start and refitting.
+
+The start buys noisy marginals of one, two and three columns, and a noisy histogram, and fits the model to
+them. After each epoch the model is refitted on all that was measured.
+
+If the table has a publication that is no noisier than those marginals, a new model starts from the graphical
+model of the columns that they share. It does not pay for a marginal that is published as finely and as
+precisely, over the same rows. A model that has started keeps what it started from.
+
+A column has a place for each declared value and for NULL. A list has one more for unlisted values, and a
+range one below it and one above. The model cannot tell two values in one place apart, so it may guess badly
+for them, but the check runs on the real rows.
+"""
 
 from __future__ import annotations
 
