@@ -1,7 +1,32 @@
 """The trusted code: it charges, bounds each unit's contribution, reads, adds noise and stores.
 
-The rest of the gateway may import only the names below. Of these, `Gate` and `Epochs` alone lead to
-private data. The others are public descriptions of what to measure, and arithmetic on them.
+The rest of the gateway may import only the names below. Of these, `Gate` and `Epochs` alone lead to private
+data. The others are public descriptions of what to measure, and arithmetic on them.
+
+What each file must ensure:
+
+- gate, meter: A measurement reads only after its cost is subtracted from a durable charge. Only stored
+  answers come out, and a shared draw only to a budget that has paid for it. No other code charges or settles.
+- epochs: The same holds for the mechanisms that keep a state. An epoch gives at most one "above".
+- measurement, sums, ranks, residuals, choices, selection, sparse: Whatever its fields hold, a measurement is
+  as private as the cost that it states.
+- noise, sampler: The noise has the scale that its cost pays for, and exactly the stated law.
+- units: A unit's rows are a function of that unit's source rows and of public data.
+- order_independence, values: Those rows do not depend on the order in which the engine meets them.
+- days: Of a growing table, a charge reads only its own sealed days, and every period that holds one pays.
+- balances: Over all the releases under one month's charge, one unit moves the totals by at most its limit.
+- cells: A row goes to at most one public cell.
+- bounding, totals, sizes, vectors, partitions: One unit moves a vector of integers by at most its limit.
+- reader, snapshot: No limit of the engine is met on some data only, and a shortcut gives the same integers.
+- stored, padding: An answer's stamp does not depend on the data. A scan's time can be rounded up.
+- timing/clock, meter, delay: Under private timing, a run shows only through one time. That time is as private
+  as its charge, if one unit adds no more than the bound.
+- timing/decorrelation, arrangement: The tree that runs has the rows of the one that was built, apart from a
+  cut of each unit's own rows.
+- timing/fan_out, work, weights, trees: They give that bound, which is a model of the engine and no proof.
+
+If a strategy asks for more than was charged, or fails after a draw, the statement fails and the charge is
+spent. A free retry would let an analyst average away the noise that decided the failure.
 """
 
 from gateway.barrier.balances import ID_KINDS, Account, BalancedSums
