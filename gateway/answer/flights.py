@@ -21,7 +21,7 @@ from adapters.base import Control, EngineError, Interrupted
 from gateway.answer.route import Draws, Overtaken
 from gateway.barrier import Barrier, Gate, Runs
 from gateway.util.progress import carried
-from gateway.util.waiting import FairQueue, Turns, wait_for
+from gateway.util.waiting import FairQueue, Places, Turns, wait_for
 
 _MOST_JOINED = 3  # by one statement, which then runs the rest itself
 
@@ -58,12 +58,16 @@ class _Party:
     seats: dict[_Flight, str | None] = field(default_factory=dict)  # with the run that a time-out counts as
 
 
+def scan_places(most: int) -> FairQueue:
+    return FairQueue(max(1, most // 2), most)
+
+
 class Flights:
     """One service's flights and parties. It is thread-safe."""
 
-    def __init__(self, most_scans: int, seconds: float) -> None:
+    def __init__(self, scans: Places, seconds: float) -> None:
         """However many come to wait for a flight, it gets only `seconds`, or its own statement's time."""
-        self.scans = FairQueue(max(1, most_scans // 2), most_scans)
+        self.scans = scans
         self.seconds = seconds
         self.launches = Turns()
         self.lock = threading.Lock()  # guards these two, and all that is in them

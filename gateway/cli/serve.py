@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from socket import socket
 
     from gateway.policy import Policy
-    from gateway.server.reloading import ReloadingService
+    from gateway.server.reloading import Loaded, ReloadingService
     from gateway.server.supervisor import FrontEnd, Supervisor
     from gateway.server.tls import Tls
     from gateway.service import Service
@@ -31,18 +31,28 @@ log = logging.getLogger("gateway")
 def serve(
     config: ConfigOption = None,
     host: Annotated[
-        str | None, typer.Option(help="The address to listen on. By default the policy's, or 127.0.0.1.")
+        str | None,
+        typer.Option(help="Listen on this address. The default is the policy's host, or else 127.0.0.1."),
     ] = None,
     port: Annotated[
         int | None,
-        typer.Option(min=0, max=65535, help="By default the policy's, or 6543. 0 picks a free one."),
+        typer.Option(
+            min=0,
+            max=65535,
+            help="Serve PostgreSQL clients on this port. The default is the policy's port, or else 6543. "
+            "With 0, the system picks a free one.",
+        ),
     ] = None,
     http_port: Annotated[
         int | None, typer.Option(min=0, max=65535, help="Also serve the web console and the HTTP API here.")
     ] = None,
     http_name: Annotated[
         list[str] | None,
-        typer.Option(metavar="HOST", help="A host name by which HTTP clients come. It may be repeated."),
+        typer.Option(
+            metavar="HOST",
+            help="Accept HTTP requests only for this host name, for localhost and for IP addresses. "
+            "Repeat it for more names.",
+        ),
     ] = None,
     tls_cert: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The TLS certificate and its chain, in PEM.")
@@ -53,9 +63,24 @@ def serve(
     allow_plaintext: Annotated[
         bool, typer.Option("--allow-plaintext", help="Listen beyond loopback although there is no TLS.")
     ] = False,
-    log_format: Annotated[LogFormat, typer.Option(help="How to write the log.")] = LogFormat.TEXT,
+    log_format: Annotated[
+        LogFormat, typer.Option(help="Write the log as text, or as one JSON object a line.")
+    ] = LogFormat.TEXT,
+    workers: Annotated[
+        int,
+        typer.Option(
+            min=1,
+            max=256,
+            metavar="N",
+            help="Answer statements in this many processes. "
+            "Each loads the data, and each budget is served by one of them.",
+        ),
+    ] = 1,
 ) -> None:
-    """Serve the policy's tables to PostgreSQL clients. SIGHUP reloads the policy and the data."""
+    """Serve the policy's tables to PostgreSQL clients, until Ctrl-C or SIGTERM.
+
+    It prints "listening on HOST:PORT" when it is ready. SIGHUP reloads the policy and the data.
+    """
     from gateway.policy import load_policy
     from gateway.server.listener import listen
     from gateway.server.supervisor import Supervisor
@@ -80,7 +105,7 @@ def serve(
                 error.hint = error.hint and error.hint.replace("--port", "--http-port")
                 raise
         log_to_stderr(log_format)
-        service = stack.enter_context(_opened(policy, log_format))
+        service = stack.enter_context(_opened(policy, log_format, workers))
         _run(supervisor, service, listener, http, http_name or (), tls_of, lambda: load_policy(config))
 
 
@@ -96,19 +121,24 @@ def run_server(service: Service, listener: socket, *, http: socket | None = None
         _run(Supervisor(), reloading, listener, http, (), lambda _: None, lambda: load_policy(path))
 
 
-def _opened(policy: Policy, log_format: LogFormat) -> ReloadingService:
+def _opened(policy: Policy, log_format: LogFormat, workers: int) -> ReloadingService:
     from gateway.cli.output import tell
     from gateway.server.reloading import ReloadingService
+    from gateway.server.workers.pool import Pool
     from gateway.service import Service
 
+    def load(policy: Policy) -> Loaded:
+        return Service(policy) if workers == 1 else Pool(policy, workers, log_format)
+
     with ExitStack() as on_failure:
-        service = on_failure.enter_context(Service(policy))
+        service = load(policy)
+        on_failure.callback(service.close)
         for warning in (*service.warnings, *policy.timing_warnings()):
             if log_format is LogFormat.JSON:
                 log.warning("%s", warning)
             else:
                 tell("warning", warning)
-        reloading = ReloadingService(service)
+        reloading = ReloadingService(service, load)
         on_failure.pop_all()
     return reloading
 

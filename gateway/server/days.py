@@ -13,8 +13,7 @@ from adapters.base import EngineError, Interrupted, SourceError
 from gateway.caller import utc_now
 from gateway.policy.calendar import last_complete_day
 from gateway.server.logs import fields
-from gateway.server.reloading import ReloadingService
-from gateway.service import Service
+from gateway.server.reloading import Loaded, ReloadingService
 
 log = logging.getLogger("gateway.days")
 
@@ -54,8 +53,8 @@ class Days:
             if not policy.is_sealed:
                 return
             before = self._served or seals.read(service.accountant.book).through
-            seal = service.seal(now)
-            assert seal
+            if (seal := service.seal(now)) is None:  # every worker is being replaced
+                return
             if seal.through != self._served:
                 self._served, self._next_reload = seal.through, datetime.min
                 log.info("days are sealed through %s", seal.through)
@@ -66,7 +65,7 @@ class Days:
                 self._request_reload()
 
 
-def _warn_of_empty_days(service: Service, before: date | None, through: date) -> None:
+def _warn_of_empty_days(service: Loaded, before: date | None, through: date) -> None:
     try:
         for warning in service.empty_day_warnings(before, through):
             log.warning("%s", warning)

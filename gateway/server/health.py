@@ -14,15 +14,14 @@ from contextlib import contextmanager
 from accountant import LedgerError
 from adapters.base import EngineError, SourceError
 from gateway.server.logs import fields
-from gateway.server.reloading import ReloadingService
-from gateway.service import Service
+from gateway.server.reloading import Loaded, ReloadingService
 
 log = logging.getLogger("gateway.health")
 
 _OVERDUE_SECONDS = 5.0
 _SHUTDOWN_SECONDS = 0.5
 
-Steps = Callable[[Service], Sequence[Callable[[], None]]]
+Steps = Callable[[Loaded], Sequence[Callable[[], None]]]
 
 
 class Probe:
@@ -47,7 +46,7 @@ class Probe:
             self.wanted.wait(reloading.policy.server.probe_seconds)
             self.wanted.clear()
 
-    def _once(self, service: Service, stopping: threading.Event) -> None:
+    def _once(self, service: Loaded, stopping: threading.Event) -> None:
         try:
             for step in self._steps(service):
                 self._step_began = time.monotonic()

@@ -20,16 +20,20 @@ from gateway.policy import Policy
 from gateway.policy.fields import bytes_of
 from gateway.result import Result
 from gateway.server.read_lock import ReadLock
+from gateway.server.workers.pool import Pool
 from gateway.service import Service
+from gateway.service.serving import bound_again
 from gateway.service.statements import PreparedQuery
 
 log = logging.getLogger("gateway.reloading")
 
 _SHUTDOWN_SECONDS = 5.0
 
+Loaded = Service | Pool
+
 
 class _Generation:
-    def __init__(self, service: Service, lock: ReadLock) -> None:
+    def __init__(self, service: Loaded, lock: ReadLock) -> None:
         self.service, self.lock = service, lock
         self.users = 0
 
@@ -37,7 +41,8 @@ class _Generation:
 class ReloadingService:
     """Holds and closes `service` and its successors. A call runs wholly on the one current at its start."""
 
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Loaded, load: Callable[[Policy], Loaded] = Service) -> None:
+        self._load = load
         with owner_errors():
             # For log-ins and the owner's pages. A service's own accountant closes with it.
             self.accountant = Accountant.open(service.policy.ledger)
@@ -63,7 +68,7 @@ class ReloadingService:
         self.accountant.close()
 
     @contextmanager
-    def current(self) -> Iterator[Service]:
+    def current(self) -> Iterator[Loaded]:
         """The newest service, which stays open until the block ends."""
         with self._changed:
             generation = self._current
@@ -87,7 +92,8 @@ class ReloadingService:
             on_failure.callback(self._current.lock.take)
             lock = ReadLock(policy.source)
             on_failure.callback(lock.release)
-            service = on_failure.enter_context(Service(policy))
+            service = self._load(policy)
+            on_failure.callback(service.close)
             lock.check_not_replaced()
             on_failure.pop_all()
         with self._changed:
@@ -126,14 +132,14 @@ class ReloadingService:
         return self._counted(
             caller,
             lambda service, caller: service.execute(
-                _bound_again(service, query, caller) if self._reloaded else query, parameters, caller
+                bound_again(service, query, caller) if self._reloaded else query, parameters, caller
             ),
         )
 
     def run(self, sql: str, caller: Caller) -> Result:
         return self._counted(caller, lambda service, caller: service.run(sql, caller))
 
-    def _counted(self, caller: Caller, answer: Callable[[Service, Caller], Result]) -> Result:
+    def _counted(self, caller: Caller, answer: Callable[[Loaded, Caller], Result]) -> Result:
         hold = Hold(self._results, caller.analyst)
         try:
             with self.current() as service:
@@ -153,14 +159,3 @@ class ReloadingService:
         )
         with self._changed:
             self.statements[outcome] += 1
-
-
-def _bound_again(service: Service, query: PreparedQuery, caller: Caller) -> PreparedQuery:
-    """The statement, prepared again under this service's policy. The service's cache makes that cheap."""
-    bound = service.prepare(query.sql, caller, query.declared_oids)
-    if (bound.columns, bound.parameter_oids) != (query.columns, query.parameter_oids):
-        raise Refused(
-            "cached plan must not change result type",  # drivers know PostgreSQL's words
-            hint="The policy has changed since this statement was prepared. Prepare it again.",
-        )
-    return bound

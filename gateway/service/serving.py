@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
+from gateway.errors import Refused
+
 if TYPE_CHECKING:
     from accountant import Accountant
     from adapters.types import Value
@@ -28,3 +30,14 @@ class Serving(Protocol):
     def run(self, sql: str, caller: Caller) -> Result: ...
 
     def execute(self, query: PreparedQuery, parameters: Sequence[Value], caller: Caller) -> Result: ...
+
+
+def bound_again(service: Serving, query: PreparedQuery, caller: Caller) -> PreparedQuery:
+    """The statement, prepared again under this service's policy. The service's cache makes that cheap."""
+    bound = service.prepare(query.sql, caller, query.declared_oids)
+    if (bound.columns, bound.parameter_oids) != (query.columns, query.parameter_oids):
+        raise Refused(
+            "cached plan must not change result type",  # drivers know PostgreSQL's words
+            hint="The policy or your access has changed since it was prepared. Prepare it again.",
+        )
+    return bound

@@ -6,8 +6,8 @@ import math
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
 from adapters.base import Control
@@ -46,6 +46,11 @@ class Turns:
             yield
         finally:
             lock.release()
+
+
+class Places(Protocol):
+    def place(self, analyst: str, control: Control) -> AbstractContextManager[None]:
+        """Wait for a place, and hold it during the block."""
 
 
 class FairQueue:

@@ -112,6 +112,7 @@ def history(
 ) -> Response:
     """The analyst's own latest statements, by whichever way they came."""
     with context.service.current() as service:
+        service.flush_log()
         items = service.accountant.history(analyst)[::-1][:limit]
         defaults = starting_settings(service, analyst)
     records = [

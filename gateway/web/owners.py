@@ -66,5 +66,5 @@ def analysts(context: Shared) -> list[str]:
 
 def _flushed(context: WebContext) -> Accountant:
     with context.service.current() as service:
-        service.accountant.flush()
+        service.flush_log()
     return context.service.accountant
