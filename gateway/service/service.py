@@ -10,7 +10,7 @@ from datetime import datetime
 from functools import cache, partial
 from typing import Any, Self
 
-from accountant import AnalystDisabled, LedgerError, Receipt, Request, Standing
+from accountant import Accountant, AnalystDisabled, LedgerError, Receipt, Request, Standing
 from adapters import build
 from adapters.base import EngineError, obeying
 from adapters.scratch import Scratch
@@ -20,7 +20,7 @@ from adapters.walk import rewrite
 from gateway.answer import road
 from gateway.answer.common import CommonWork, CommonWorks
 from gateway.answer.delays import with_cuts_told
-from gateway.answer.flights import Flights, Overran, Ticket
+from gateway.answer.flights import Flights, Overran, Ticket, scan_places
 from gateway.answer.made_up import MadeUp, made_up
 from gateway.answer.published.route import plan_with
 from gateway.answer.published.shelf import Publications
@@ -57,7 +57,7 @@ from gateway.sql.synthetic import default_schema
 from gateway.sql.views import script_of, views_in
 from gateway.util.cache import Cache
 from gateway.util.process import allow_deep_statements
-from gateway.util.waiting import FairQueue, Turns
+from gateway.util.waiting import FairQueue, Places, Turns
 from gateway.workbench import Workbench
 from gateway.workbench.public import PublicEngine
 
@@ -66,7 +66,8 @@ _MODEL_BYTES = 384_000_000
 
 
 class Service:
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, scans: Places | None = None) -> None:
+        """`scans` are the places among the private runs, if it shares those with other services."""
         allow_deep_statements()  # this is the entry point of a program that embeds the gateway
         self.policy = policy
         with ExitStack() as stack:
@@ -92,7 +93,9 @@ class Service:
         self._suspensions = Suspensions(policy.server.max_timeouts)
         self._parsing = FairQueue(1)  # more at once would only take Python's one thread from others
         self._running = FairQueue(policy.server.max_running)
-        self._flights = Flights(policy.server.max_scans, policy.server.statement_seconds)
+        self._flights = Flights(
+            scans or scan_places(policy.server.max_scans), policy.server.statement_seconds
+        )
         self._publications = Publications(policy, self.accountant)
         self._catalog = Catalog(self._workbench, self.published)
         self._fingerprint = cache(lambda table: policy.fingerprint(table, self._barrier.encodings))
@@ -127,6 +130,10 @@ class Service:
         if query.parameter_oids:
             raise InvalidSql("there is no parameter $1", sqlstate="42P02")
         return self._execute(query, (), caller, standing)
+
+    def flush_log(self) -> None:
+        """Return once the outcomes of the statements that have ended are in the ledger."""
+        self.accountant.flush()
 
     def seal(self, now: datetime) -> Seal | None:
         return self._barrier.seal(now)
@@ -385,13 +392,7 @@ class Service:
         return data_version(self.policy.data_version, self.policy.refresh, caller.now)
 
     def _standing(self, analyst: str) -> Standing:
-        try:
-            standing = self.accountant.standing(analyst)
-            if not standing.enabled:
-                raise AnalystDisabled(analyst)
-        except Exception as error:
-            raise for_analyst(error) from None
-        return standing
+        return standing_of(self.accountant, analyst)
 
     def _logged(
         self, error: Exception, caller: Caller, request: Request, receipts: Sequence[Receipt] = ()
@@ -410,6 +411,17 @@ class Service:
                 if self._suspensions.count(self.accountant, caller.analyst, run):
                     shown.hint = "After repeated time-outs your account is disabled. Ask the data's owner."
         return shown
+
+
+def standing_of(accountant: Accountant, analyst: str) -> Standing:
+    """It raises unless the analyst is enabled."""
+    try:
+        standing = accountant.standing(analyst)
+        if not standing.enabled:
+            raise AnalystDisabled(analyst)
+    except Exception as error:
+        raise for_analyst(error) from None
+    return standing
 
 
 def _sent_by(caller: Caller, request: Request, inputs: Inputs) -> Request:
