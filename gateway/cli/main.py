@@ -78,6 +78,9 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        # A narrower locale would put escapes in place of the data's letters in a saved result.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     configure_process()
     signal.signal(signal.SIGTERM, _terminate)
     try:

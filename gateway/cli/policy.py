@@ -19,7 +19,8 @@ def apply(reason: ReasonOption = None, config: ConfigOption = None) -> None:
     """Record a changed policy in the ledger.
 
     Run it after you change a cap, the composition rule, who a table protects, renew, time_zone or a table's
-    time column, or after you remove a table. What has been spent stays spent.
+    time column. It also records a removed table, which then cannot return without another apply. What has
+    been spent stays spent.
     """
     from gateway.ledger import calendar_of, cap_of, caps_of
 

@@ -107,11 +107,11 @@ def _syntax_hint(text: str, message: str) -> str | None:
     """A likely cause. The line itself is not quoted, since it may hold a password."""
     place = re.search(r"at line (\d+)", message)
     line = text.split("\n")[int(place[1]) - 1] if place else text
-    causes = {
-        "[“”‘’]": 'Use straight quotes (").',
+    causes = {  # those that cannot be seen come first
         "[\u00a0\u200b\u202f\ufeff]": "Remove the no-break space or other invisible character.",
         "\0": "Save the file as UTF-8.",
         "\r(?!\n|$)": "Save the file with LF or CRLF line endings.",
+        "[“”‘’]": 'Use straight quotes (").',
         r'"[^"]*\\': "Write a path with / or in single quotes.",
         r"=\s*(True|False|TRUE|FALSE)\b": "Write true and false in lower case.",
         r"=\s*\d+,\d": "Write numbers with a decimal point and without commas: 0.5, 500_000.",

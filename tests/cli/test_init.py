@@ -94,6 +94,14 @@ def test_the_way_to_read_the_file_is_pinned(gateway, tmp_path):
     }
 
 
+def test_another_code_page_is_pointed_out_and_can_be_named(gateway, tmp_path):
+    save(tmp_path / "t.csv", "id,name\n1,Иванова\n".encode("cp1251"))
+    assert "--read encoding=cp1251" in gateway("init", "t.csv", "--unit", "id").out
+    named = gateway("init", "t.csv", "--unit", "id", "--read", "encoding=cp1251", "--force")
+    assert "Иванова" in named.out and "garbles" not in named.out
+    assert loaded(tmp_path, "t") == ([(1, "Иванова")], [])
+
+
 def test_numbers_that_may_be_dates_are_pointed_out(gateway, tmp_path):
     days = [45293, 45285, None, 44624]
     save(tmp_path / "t.csv", text(joined=days, income=days))

@@ -60,6 +60,16 @@ def test_the_examples_fit_their_policies(gateway, example):
     assert gateway("check", "-c", ROOT / "examples" / example).out.endswith("with no warnings.\n")
 
 
+@pytest.mark.integration
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_a_saved_result_is_utf8_in_any_locale(gateway, tmp_path, encoding):
+    write_policy(tmp_path, '[tables.t]\nfile = "t.csv"\npublic = true', t="name\nZoë\n東京\n")
+    gateway("user", "add", "alice")
+    command = [GATEWAY, "query", "SELECT name FROM t ORDER BY 1", "--as", "alice", "--format", "csv"]
+    done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": encoding})
+    assert done.stdout.decode() == "name\nZoë\n東京\n"
+
+
 def test_the_documented_policy_loads(gateway, tmp_path):
     policy = re.search(r"```toml\n(.*?)```", (ROOT / "docs" / "policy.md").read_text(), re.DOTALL)[1]
     (tmp_path / "gateway.toml").write_text(policy)

@@ -1,4 +1,4 @@
-"""The table in docs/viewers.md, cell by cell, and every way back from SET SESSION AUTHORIZATION."""
+"""Who may act for whom, case by case, and every way back from SET SESSION AUTHORIZATION."""
 
 from contextlib import suppress
 

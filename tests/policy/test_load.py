@@ -252,7 +252,13 @@ def test_mistakes_in_the_tables(tmp_path, tables, expected):
 
 @pytest.mark.parametrize(
     ("line", "hint"),
-    [("ledger = “a.db”", "straight quotes"), (r'ledger = "C:\data"', "single quotes"), ("a = 0,5", "point")],
+    [
+        ("ledger = “a.db”", "straight quotes"),
+        (r'ledger = "C:\data"', "single quotes"),
+        ("a = 0,5", "point"),
+        ("# Zoë’s\ra = 1", "line endings"),
+        ('a\u00a0= "Zoë’s"', "no-break space"),
+    ],
 )
 def test_syntax_errors_name_a_likely_cause(tmp_path, line, hint):
     with pytest.raises(UsageError) as raised:

@@ -100,6 +100,15 @@ def test_settings_silence_the_warnings_that_they_answer(tmp_path):
         assert (source.rows("t"), source.warnings) == (ROWS, [])
 
 
+@pytest.mark.parametrize("units", [",,,(EUR),(day),,", ",,,-,-,,"])
+@pytest.mark.parametrize(("skip", "extra", "told"), [(None, 1, True), (0, 1, False), (1, 0, False)])
+def test_a_row_of_units_is_not_read_as_data_in_silence(tmp_path, units, skip, extra, told):
+    table = TABLE.format("" if skip is None else f"read.skip_rows = {skip}")
+    with opened(tmp_path, table, t=CLEAN.replace("\n", f"\n{units}\n", 1)) as source:
+        assert len(source.rows("t")) == len(ROWS) + extra
+        assert any("read.skip_rows = 1 leaves it out" in warning for warning in source.warnings) == told
+
+
 def test_markers_and_date_order_may_be_set_for_one_column(tmp_path):
     content = "a,b,c,d\nNA,-999,01/02/2024,01/02/2024\n?,5,,\n"
     table = (

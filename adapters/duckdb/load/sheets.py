@@ -121,6 +121,11 @@ class TextFiles(Origin):
                     f"the lines above the header of {name} are left out; "
                     f"read.header_line = {layout.header_line} confirms that"
                 )
+            if layout.units_row and file.reading.skip_rows is None:
+                staged.warnings.append(
+                    f"the row below the header of {name} looks like units of measure, but is read as data; "
+                    "read.skip_rows = 1 leaves it out, and 0 confirms that it is data"
+                )
             staged.starts.append(staged.rows)
             staged.files.append((name, lines))
             staged.rows += rows

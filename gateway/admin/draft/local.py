@@ -262,7 +262,10 @@ class _Finder:
         # Where a semicolon separates, a decimal comma may yet turn up.
         unmarked = None if pinned.separator == ";" or _says(detected, Remark.COMMA) else "."
         if pinned.encoding == WESTERN and not reading.encoding:
-            self.survey.notes.append(f"{name} is read as {WESTERN}; --read encoding=NAME changes that")
+            self.survey.notes.append(
+                f"{name} is read as {WESTERN}, which garbles text that is not Western European. "
+                "For such text, name its encoding, as in --read encoding=cp1251"
+            )
         if origin.layout.titles:
             self.survey.notes.append(
                 f"{name}: the lines above line {pinned.header_line} are taken for a title"
