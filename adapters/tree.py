@@ -116,6 +116,7 @@ class Relation(Node):
 
 
 ROW_ID = "__row"  # a row's place in its table: the same in every scan of one snapshot
+UNIT_ID = "__row unit"  # the unit at the end of a row's links, where an engine has stored it beside the row
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,6 +28,7 @@ from adapters.duckdb.load.origins import SOURCE, DatabaseTable, Origin, ParquetF
 from adapters.duckdb.load.sheets import TextFiles
 from adapters.duckdb.load.specs import Loaded, TableSpec
 from adapters.duckdb.load.tables import load_table
+from adapters.duckdb.load.units import Links, along, with_unit
 from adapters.duckdb.relations import View, render
 from adapters.duckdb.speed import fix_plans
 from adapters.duckdb.watchdog import Watchdog
@@ -36,7 +37,7 @@ from adapters.live import SourceColumn
 from adapters.progress import Progress, unseen
 from adapters.reading import Reading
 from adapters.scratch import Scratch
-from adapters.tree import Materialised, Relation
+from adapters.tree import UNIT_ID, Materialised, Relation
 from adapters.types import Row, Type
 
 _SWITCHED_OFF = (
@@ -47,6 +48,7 @@ _SWITCHED_OFF = (
     "python_enable_replacements",
     "enable_external_file_cache",  # each file is read once
 )
+_MOST_COPIED = 50_000_000  # rows; a larger table would delay the start by minutes
 _NO_PROGRESS_BAR = ("SET enable_progress_bar_print = false", "SET enable_progress_bar = false")
 
 
@@ -125,17 +127,22 @@ class DuckDBAdapter:
         """How many rows have a value that an earlier row has."""
         return self._count(table, f"SELECT count({quote(column)}) - count(DISTINCT {quote(column)})")
 
-    def count_without_unit(self, table: str, links: Sequence[tuple[str, str, str]], unit: str) -> int:
-        """How many rows reach no `unit` along the links, each a (column, parent table, unique key)."""
-        joins = "".join(
-            f" LEFT JOIN {quote(parent)} AS t{step + 1} ON t{step}.{quote(column)} = t{step + 1}.{quote(key)}"
-            for step, (column, parent, key) in enumerate(links)
-        )
-        return self._count(table, f"SELECT count(*) - count(t{len(links)}.{quote(unit)})", joins)
+    def count_without_unit(self, table: str, links: Links, unit: str) -> int:
+        """How many rows reach no `unit` along the links."""
+        return self._count(table, f"SELECT count(*) - count(t{len(links)}.{quote(unit)})", links)
 
-    def _count(self, table: str, select: str, joins: str = "") -> int:
+    def _count(self, table: str, select: str, links: Links = ()) -> int:
         with _reading(f'the table "{table}"'):
-            return int(fetch_row(self._connection, f"{select} FROM {quote(table)} AS t0{joins}")[0])
+            return int(fetch_row(self._connection, f"{select} FROM {along(table, links)}")[0])
+
+    def store_units(self, table: str, links: Links, unit: str) -> bool:
+        """Whether a `Scan` may now name `UNIT_ID`. Call it before any statement runs."""
+        view, file = self.views[table], self._scratch / f"units {list(self.views).index(table)}.duckdb"
+        if UNIT_ID in view.values or self._count(table, "SELECT count(*)") > _MOST_COPIED:
+            return False
+        with _reading(f'the table "{table}"'):
+            self.views[table] = with_unit(self._connection, table, view, links, unit, file)
+        return True
 
     def lock(self, *, fixed_plans: bool = False) -> None:
         """From now on the engine opens no file outside its scratch folder, and its settings are fixed."""

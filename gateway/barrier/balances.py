@@ -98,7 +98,7 @@ class BalancedSums:
             raise ValueError("a release must fit its account")
 
         rows, cell = self.cells.assign(private.relation)
-        folds = folds_of(self.terms)
+        folds = folds_of(self.terms, private.relation)
         amounts = [(build.new_column(BIGINT), capped(term, folds[term][0])) for term in self.terms]
         each = Aggregate(rows, build.same(unit, cell), tuple(folds.values()))
         found = reader.run(Project(each, (*build.same(unit, cell), *amounts)))

@@ -18,7 +18,7 @@ from adapters.types import BIGINT, DOUBLE, WIDE_INTEGER, Kind
 from gateway.barrier.cells import Cells
 from gateway.barrier.noise import Norm
 from gateway.barrier.units import UnitRelation
-from gateway.barrier.values import clamp
+from gateway.barrier.values import clamp, extent
 
 MAX_LIMIT = 2**34
 CAP = 2**50  # on a unit's sum in one cell, so that the squares of 2**26 cells cannot overflow
@@ -114,7 +114,7 @@ def totals(private: UnitRelation, cells: Cells, terms: Sequence[Term], norm: Nor
         return _unclipped_totals(private, cells, terms)
     needed = list(dict.fromkeys([*terms, *(term.follows for term in terms if term.follows)]))
     rows, cell = cells.assign(private.relation)
-    folds = folds_of(needed)
+    folds = folds_of(needed, private.relation)
     unit = private.unit.column
     amounts = {term: build.new_column(BIGINT) for term in needed}
     each = Aggregate(rows, build.same(unit, cell), tuple(folds.values()))
@@ -170,16 +170,22 @@ def _wide(value: Expr | int) -> Expr:
     return build.integer(value, WIDE_INTEGER) if isinstance(value, int) else build.cast(value, WIDE_INTEGER)
 
 
-def folds_of(terms: Sequence[Term]) -> dict[Term, tuple[Column, Fold]]:
-    """Each term's fold. A summed value goes on the grid row by row."""
+def folds_of(terms: Sequence[Term], rows: Relation) -> dict[Term, tuple[Column, Fold]]:
+    """Each term's fold over these rows. A summed value goes on the grid row by row."""
+
+    def within(term: Term, value: Expr, most: float, step: float) -> Expr:
+        """No second clamp where one in `rows` leaves the value less than a rounding from the limit."""
+        ends = extent(rows, build.cast(term.amount.value, DOUBLE))
+        return value if ends and max(map(abs, ends)) < most + step / 4 else clamp(value, -most, most)
+
     folds = {}
     for term in terms:
         if term.amount.kind == "sum" and term.is_whole:
             most = min(term.row_limit, CAP) // term.steps_each
-            folds[term] = summed(clamp(build.cast(term.amount.value, BIGINT), -most, most))
+            folds[term] = summed(within(term, build.cast(term.amount.value, BIGINT), most, 1))
         elif term.amount.kind == "sum":
             edge = min(term.row_limit, CAP) * term.grid.step  # exact: the step is a power of two
-            value = clamp(build.cast(term.amount.value, DOUBLE), -edge, edge)
+            value = within(term, build.cast(term.amount.value, DOUBLE), edge, term.grid.step)
             folds[term] = summed(
                 build.cast(build.apply("mul", value, build.double(1 / term.grid.step)), BIGINT)
             )
@@ -199,7 +205,7 @@ def _unclipped_totals(private: UnitRelation, cells: Cells, terms: Sequence[Term]
     plain = [
         replace(t, amount=Amount("sum" if t.amount.kind == "sum" else "count", t.amount.value)) for t in terms
     ]
-    folds = folds_of(plain)
+    folds = folds_of(plain, private.relation)
     rows, cell = cells.assign(Aggregate(private.relation, build.same(*cells.keys), tuple(folds.values())))
     sums = (_in_steps(folds[term][0], term.steps_each) for term in plain)
     if not cells.axes:

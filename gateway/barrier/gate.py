@@ -35,7 +35,7 @@ from gateway.caller import utc_now
 from gateway.errors import InternalError
 from gateway.policy import Policy
 from gateway.policy.calendar import Seal
-from gateway.sources.snapshot import open_source
+from gateway.sources.snapshot import open_source, store_units
 from gateway.sources.watch import Watch
 
 log = logging.getLogger("gateway")
@@ -47,13 +47,16 @@ _OUTAGES = Interrupted, SourceUnavailable, SourceChanged  # after these, a retry
 class Barrier:
     """A policy's private data, open for as long as a service runs. It is thread-safe."""
 
-    def __init__(self, policy: Policy, accountant: Accountant) -> None:
+    def __init__(self, policy: Policy, accountant: Accountant, *, lasting: bool = False) -> None:
+        """One that is `lasting` takes longer to open, to make its scans faster."""
         check_logarithm()
         self._accountant, self._pad_seconds = accountant, policy.server.pad_seconds
         self._renew, self._swept = policy.budget.renew, date.min
         self._policy, self._is_timed, self._waits = policy, policy.server.timing == "private", True
-        self._facts = SnapshotFacts(lists_heavy=not self._is_timed) if policy.source_url is None else None
         source = open_source(policy, accountant, fixed_plans=self._is_timed)
+        stored = store_units(source) if lasting and not self._is_timed else frozenset()
+        facts = SnapshotFacts(lists_heavy=not self._is_timed, with_units=stored)
+        self._facts = facts if policy.source_url is None else None
         self._adapter, self.schema, self.encodings = source.adapter, source.schema, source.encodings
         self.warnings = source.warnings  # for the owner alone
         self.empty_day_warnings = source.empty_day_warnings  # likewise

@@ -36,6 +36,7 @@ class SnapshotFacts:
 
     load: str = field(default_factory=new_load)
     lists_heavy: bool = True  # whether to: one heavy unit then slows every scan
+    with_units: frozenset[str] = frozenset()  # the tables that have `UNIT_ID`
     heavy: dict[str, list[Row]] = field(default_factory=dict)
     histograms: MutableMapping[Any, NDArray[np.int64]] = field(default_factory=WeakKeyDictionary)
 
@@ -58,6 +59,7 @@ class PrivateReader:
         self._engine, self._schema, self._control, self._facts = engine, schema, control, facts
         self._checked: dict[int, tuple[Relation, UnitRelation]] = {}  # holding a tree keeps its id taken
         self.is_live = facts is None
+        self.takes_shortcuts = bool(facts and facts.lists_heavy)  # on a snapshot, under open timing
         self.load = facts.load if facts else new_load()  # a live source may change between any two statements
         self.histograms = facts.histograms if facts else {}
         self.memory: dict[Hashable, Any] = {}  # what one measurement has read, for the next
@@ -81,7 +83,7 @@ class PrivateReader:
             spans = {
                 name: Span(first, min(last, self._sealed_through)) for name, (first, last) in self._days.spans
             }
-            private = with_units(rows, self._schema, spans)
+            private = with_units(rows, self._schema, spans, self._facts.with_units if self._facts else ())
             self._check(private.relation)
             self._checked[id(rows)] = rows, private
         return self._checked[id(rows)][1]

@@ -18,7 +18,7 @@ from accountant import Approximate, Budget, Cost
 from adapters.columns import ColumnRows, columns_of
 from adapters.tree import Column, Relation, Sort, SortKey
 from adapters.types import Row
-from gateway.barrier.bounding import Term
+from gateway.barrier.bounding import Amount, Term
 from gateway.barrier.cells import MAX_CELLS
 from gateway.barrier.measurement import Measurement, noisy_values, perturb
 from gateway.barrier.noise import Noise
@@ -26,7 +26,8 @@ from gateway.barrier.partitions import Ballot, count_votes, key_votes
 from gateway.barrier.reader import PrivateReader
 from gateway.barrier.sizes import clipped_totals
 from gateway.barrier.stored import Floats
-from gateway.barrier.sums import Additive, sizes_by_key
+from gateway.barrier.sums import Additive, parts_by_key, sizes_by_key
+from gateway.barrier.units import UnitRelation
 from gateway.barrier.values import sort_order
 
 
@@ -58,9 +59,13 @@ class PartitionSelection(_Selection):
     """Each unit spreads a vote evenly over its keys."""
 
     ballot: Ballot
+    clipped_next: tuple[Amount, ...] = ()  # whose sizes are worth keeping
 
     def measure(self, reader: PrivateReader) -> Selected:
         private, votes = reader.checked(self.rows), partial(key_votes, keys=self.keys, ballot=self.ballot)
+        if known := parts_by_key(reader, private, self.keys, self.clipped_next):
+            tree = key_votes(UnitRelation(known.each, private.unit), known.places, self.ballot)
+            return self._passing(reader, tree, self.ballot)
         shortcut = (private.unit.usual_rows or math.inf) <= self.ballot.most_keys
         tree = reader.added_up(private, votes, len(self.keys), shortcut=shortcut)
         return self._passing(reader, tree, self.ballot)

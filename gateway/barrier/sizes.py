@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from adapters import build
 from adapters.tree import (
@@ -38,13 +38,19 @@ _ONE_LIMB = 2.0**32  # values up to this keep 30 binary digits after the point i
 
 
 @dataclass(frozen=True, slots=True)
-class Sizes:
-    """`each` has a unit's `parts` in one place, and `units` their norms to the power of `norm`."""
+class Parts:
+    """`each` has one row for each unit and place, with the unit's `parts` there."""
 
     each: Relation
     unit: Column
     places: tuple[Column, ...]
     parts: Mapping[Amount, Column]
+
+
+@dataclass(frozen=True, slots=True)
+class Sizes(Parts):
+    """`units` has the norms of each unit's parts, to the power of `norm`."""
+
     units: Relation
     whose: Column
     powers: Mapping[Amount, Column]
@@ -58,57 +64,81 @@ class Sizes:
 
 
 def in_cells(
-    private: UnitRelation, cells: Cells, amounts: Sequence[Amount], norm: Norm, *, keep: bool
-) -> Sizes:
-    """The place is a cell's number. `keep` says that more than one tree will read them."""
-    rows, cell = cells.assign(private.relation)
-    return _measured(UnitRelation(rows, private.unit), (cell,), amounts, norm, keep, cells.count > 1)
-
-
-def by_keys(private: UnitRelation, keys: Sequence[Column], count: Amount, norm: Norm) -> Sizes:
-    """The place is a key in its one spelling, whether public or not."""
-    if count.kind == "sum":
-        raise ValueError("nothing limits the keys over which a sum's roundings add up")
-    spelled = tuple(build.new_column(key.type) for key in keys)
-    rows = build.extend(private.relation, zip(spelled, map(canonical, keys), strict=True))
-    return _measured(UnitRelation(rows, private.unit), spelled, [count], norm, True, True)
-
-
-def _measured(
     private: UnitRelation,
-    places: tuple[Column, ...],
+    cells: Cells,
     amounts: Sequence[Amount],
     norm: Norm,
+    *,
     keep: bool,
-    several_places: bool,
+    known: Parts | None = None,
 ) -> Sizes:
-    unit, whose = private.unit.column, build.new_column(private.unit.column.type)
-    parts = {amount: build.new_column(DOUBLE) for amount in amounts}
+    """The place is a cell's number. `keep` says that more than one tree will read them.
+
+    `known` are these rows' `key_parts` for the cells' keys. They spare a scan if no two keys share a cell.
+    """
+    alone = private.unit.most_rows == 1
+    if known and len(cells.axes) == 1 and cells.axes[0].other is None and set(amounts) <= set(known.parts):
+        rows, cell = Cells((replace(cells.axes[0], keys=known.places),)).assign(known.each)
+        parts = {amount: known.parts[amount] for amount in amounts}
+        each = build.keep(rows, (known.unit, cell, *parts.values()))
+        found = Parts(Materialised(each) if keep else each, known.unit, (cell,), parts)
+    else:
+        rows, cell = cells.assign(private.relation)
+        found = _parts(UnitRelation(rows, private.unit), (cell,), amounts, keep)
+    return _with_norms(found, norm, keep, cells.count > 1 and not alone)
+
+
+def key_parts(private: UnitRelation, keys: Sequence[Column], amounts: Sequence[Amount]) -> Parts:
+    """The place is a key in its one spelling, whether public or not."""
+    spelled = tuple(build.new_column(key.type) for key in keys)
+    rows = build.extend(private.relation, zip(spelled, map(canonical, keys), strict=True))
+    return _parts(UnitRelation(rows, private.unit), spelled, amounts, True)
+
+
+def by_keys(
+    private: UnitRelation, keys: Sequence[Column], count: Amount, norm: Norm, known: Parts | None = None
+) -> Sizes:
+    """`known` are these rows' `key_parts` for these keys."""
+    if count.kind == "sum":
+        raise ValueError("nothing limits the keys over which a sum's roundings add up")
+    found = known if known and count in known.parts else key_parts(private, keys, [count])
+    return _with_norms(
+        replace(found, parts={count: found.parts[count]}), norm, True, private.unit.most_rows != 1
+    )
+
+
+def _parts(private: UnitRelation, places: tuple[Column, ...], amounts: Sequence[Amount], keep: bool) -> Parts:
+    unit, parts = private.unit.column, {amount: build.new_column(DOUBLE) for amount in amounts}
     folds: list[tuple[Column, Fold]] = []
     if alone := private.unit.most_rows == 1:
         rows, sizes = private.relation, list(map(_of_one_row, parts))
     else:
-        sizes = [_of_rows(amount, folds) for amount in parts]
-        rows = Aggregate(private.relation, build.same(unit, *places), tuple(folds))
+        clamped: list[tuple[Column, Expr]] = []
+        sizes = [_of_rows(amount, clamped, folds) for amount in parts]
+        rows = build.extend(private.relation, clamped) if clamped else private.relation
+        rows = Aggregate(rows, build.same(unit, *places), tuple(folds))
     raw = [build.new_column(DOUBLE) for _ in sizes]
     rows = Project(rows, (*build.same(unit, *places), *zip(raw, sizes, strict=True)))
     capped = [(part, _capped(amount, size)) for (amount, part), size in zip(parts.items(), raw, strict=True)]
     each: Relation = Project(rows, (*build.same(unit, *places), *capped))
-    each = Materialised(each) if keep and not alone else each
+    return Parts(Materialised(each) if keep and not alone else each, unit, places, parts)
 
+
+def _with_norms(found: Parts, norm: Norm, keep: bool, several_places: bool) -> Sizes:
+    each, unit, parts, whose = found.each, found.unit, found.parts, build.new_column(found.unit.type)
     powers = {amount: build.new_column(DOUBLE) for amount in parts}
     powered = [
         (powers[amount], build.apply("mul", part, part) if norm == 2 else build.apply("abs", part))
         for amount, part in parts.items()
     ]
     units: Relation = Project(each, ((whose, unit), *powered))
-    if several_places and not alone:
-        folds = []
+    if several_places:
+        folds: list[tuple[Column, Fold]] = []
         added = [(build.new_column(DOUBLE), _added(amount, powers[amount], folds)) for amount in parts]
         units = Project(Aggregate(units, build.same(whose), tuple(folds)), (*build.same(whose), *added))
         units = Materialised(units) if keep else units
         powers = {amount: column for amount, (column, _) in zip(parts, added, strict=True)}
-    return Sizes(each, unit, places, parts, units, whose, powers, norm)
+    return Sizes(each, unit, found.places, parts, units, whose, powers, norm)
 
 
 def _of_one_row(amount: Amount) -> Expr:
@@ -117,8 +147,8 @@ def _of_one_row(amount: Amount) -> Expr:
     return build.when(build.present(amount.value), build.double(1))
 
 
-def _of_rows(amount: Amount, folds: list[tuple[Column, Fold]]) -> Expr:
-    """A double that does not depend on the order of the rows. It adds what it needs to `folds`."""
+def _of_rows(amount: Amount, items: list[tuple[Column, Expr]], folds: list[tuple[Column, Fold]]) -> Expr:
+    """A double that does not depend on the order of the rows. It adds the row's `items` and the `folds`."""
     type = amount.value.type
     if amount.kind != "sum":
         folds.append((build.new_column(BIGINT), amount.counted()))
@@ -129,7 +159,8 @@ def _of_rows(amount: Amount, folds: list[tuple[Column, Fold]]) -> Expr:
         return build.cast(total, DOUBLE)
     value = build.cast(amount.value, DOUBLE)
     if amount.bound is None or amount.bound > _ONE_LIMB:
-        return float_sum(clamp(value, -LARGEST, LARGEST), lambda limb: _summed(limb, folds), small=True)
+        items.append((build.new_column(DOUBLE), clamp(value, -LARGEST, LARGEST)))
+        return float_sum(items[-1][0], lambda limb: _summed(limb, folds), small=True)
     edge = 2.0 ** max(math.ceil(math.log2(amount.bound)), -62)
     steps = build.cast(build.apply("mul", clamp(value, -edge, edge), build.double(LARGEST / edge)), BIGINT)
     return build.apply("mul", build.cast(_summed(steps, folds), DOUBLE), build.double(edge / LARGEST))

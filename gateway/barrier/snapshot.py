@@ -9,13 +9,26 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from adapters import build
-from adapters.tree import Aggregate, Data, Fold, Relation, Rows, Scan, SetOperation, Sort, Subquery
+from adapters.tree import (
+    Aggregate,
+    Data,
+    Expr,
+    Fold,
+    Literal,
+    Relation,
+    Rows,
+    Scan,
+    SetOperation,
+    Sort,
+    Subquery,
+)
 from adapters.types import BIGINT, BOOLEAN, Row
 from gateway.barrier.bounding import summed
 from gateway.barrier.units import UnitRelation, with_units
 from gateway.policy.schema import Schema
 
 MOST_HEAVY = 20_000  # past this many, listing them costs more than it saves
+_FEW_HEAVY = 5  # DuckDB compares with so many directly, which is faster than a join
 
 
 def heavy_units(table: str, schema: Schema) -> Relation:
@@ -38,7 +51,9 @@ def split(private: UnitRelation, heavy_in: Callable[[str], Sequence[Row]]) -> li
     if not heavy:
         return [UnitRelation(private.relation, light)]
     listed = Rows((build.new_column(unit.column.type),), Data(heavy))
-    is_heavy = Subquery(BOOLEAN, "any", listed, unit.column)
+    is_heavy: Expr = Subquery(BOOLEAN, "any", listed, unit.column)
+    if len(heavy) <= _FEW_HEAVY:
+        is_heavy = build.holds("in", unit.column, *(Literal(unit.column.type, id) for (id,) in heavy))
     return [
         UnitRelation(build.where(private.relation, build.holds("not", is_heavy)), light),
         UnitRelation(build.where(private.relation, is_heavy), unit),

@@ -18,7 +18,7 @@ from gateway.barrier.cells import Cells
 from gateway.barrier.measurement import Measurement, noisy_values
 from gateway.barrier.noise import Noise, Norm
 from gateway.barrier.reader import PrivateReader
-from gateway.barrier.sizes import BINS, Sizes, by_keys, in_cells, size_votes
+from gateway.barrier.sizes import BINS, Parts, Sizes, by_keys, in_cells, key_parts, size_votes
 from gateway.barrier.stored import Floats
 from gateway.barrier.totals import Statistic, Totals, by_cell, exact_totals
 from gateway.barrier.units import UnitRelation
@@ -126,9 +126,11 @@ class SizeHistogram(Additive):
                 [a for one in together for a in one.clipped_next],
             )
             if isinstance(places, Cells):
-                sizes = in_cells(private, places, [*amounts, *later], norm, keep=bool(later))
+                known = parts_by_key(reader, private, places.keys)
+                sizes = in_cells(private, places, [*amounts, *later], norm, keep=bool(later), known=known)
                 reader.memory[private, places] = sizes
             else:
+                parts_by_key(reader, private, places, [*amounts, *later])
                 sizes = sizes_by_key(reader, private, places, amounts[0], norm)
             exact = [[0] * len(BINS) for _ in together]
             for at, bin, units in cast("list[tuple[int, ...]]", reader.run(size_votes(sizes, amounts))):
@@ -148,6 +150,16 @@ def sizes_by_key(
 ) -> Sizes:
     """The same object each time, so that the engine computes it once."""
     sizes: Sizes = reader.memory.setdefault(
-        (private, keys, amount, norm), by_keys(private, keys, amount, norm)
+        (private, keys, amount, norm),
+        by_keys(private, keys, amount, norm, parts_by_key(reader, private, keys)),
     )
     return sizes
+
+
+def parts_by_key(
+    reader: PrivateReader, private: UnitRelation, keys: tuple[Column, ...], wanted: Sequence[Amount] = ()
+) -> Parts | None:
+    """One scan for a statement's keys, limits and totals. The first to want any amounts chooses them."""
+    if wanted and keys and reader.takes_shortcuts and private.unit.most_rows != 1:
+        reader.memory.setdefault((private, keys), key_parts(private, keys, wanted))
+    return reader.memory.get((private, keys))

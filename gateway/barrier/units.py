@@ -7,13 +7,14 @@ because the unit is added to every join, subquery, grouping and window here.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from adapters import build
 from adapters.tree import (
     ROW_ID,
+    UNIT_ID,
     Aggregate,
     Column,
     Expr,
@@ -65,17 +66,19 @@ class UnitRelation:
     unit: Unit
 
 
-def with_units(tree: Relation, schema: Schema, spans: Mapping[str, Span] | None = None) -> UnitRelation:
-    """Every scan of a table with a `time` is cut to that table's span."""
-    relation, unit = _UnitPass(schema, spans or {}).relation(order_independent(tree))
+def with_units(
+    tree: Relation, schema: Schema, spans: Mapping[str, Span] | None = None, stored: Collection[str] = ()
+) -> UnitRelation:
+    """Every scan of a table with a `time` is cut to that table's span. The `stored` tables have `UNIT_ID`."""
+    relation, unit = _UnitPass(schema, spans or {}, stored).relation(order_independent(tree))
     if unit is None:
         raise _across_people("a query whose rows belong to nobody", None)
     return UnitRelation(relation, unit)
 
 
 class _UnitPass:
-    def __init__(self, schema: Schema, spans: Mapping[str, Span]) -> None:
-        self.schema, self.spans = schema, spans
+    def __init__(self, schema: Schema, spans: Mapping[str, Span], stored: Collection[str]) -> None:
+        self.schema, self.spans, self.stored = schema, spans, stored
 
     def relation(self, node: Relation) -> tuple[Relation, Unit | None]:
         """The relation with its unit as one more column; no unit means that it reads nothing private."""
@@ -111,6 +114,9 @@ class _UnitPass:
             link = build.new_column(table.column(table.via.column).type)
             key = build.new_column(self.schema[table.via.table].column(table.via.key).type)
             parent, unit = self._scan(Scan(table.via.table, ((key, table.via.key),)))
+            if table.name in self.stored:
+                scan = Scan(node.table, (*node.fields, (unit.column, UNIT_ID)))
+                return Filter(scan, build.present(unit.column)), unit.joined(None)
             child = Scan(node.table, (*node.fields, (link, table.via.column)))
             joined = Join("inner", child, parent, build.holds("eq", link, key))
             return build.keep(joined, (*node.columns, unit.column)), unit.joined(None)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 from adapters import build
-from adapters.tree import Case, Expr, Literal
-from adapters.types import Kind, Row, Value
+from adapters.tree import Call, Case, Column, Expr, Filter, Literal, Project, Relation
+from adapters.types import DOUBLE, Kind, Row, Value
 from gateway.errors import Refused
 
 
@@ -21,6 +23,44 @@ def clamp(value: Expr, low: Value, high: Value) -> Expr:
             edge = Literal(value.type, bound)
             arms.append((build.holds(comparison, value, edge), edge))
     return Case(value.type, tuple(arms), value) if arms else value
+
+
+def extent(rows: Relation, value: Expr) -> tuple[float, float] | None:
+    """Bounds that a clamp in the rows' own tree puts on a number, which is then never NaN; or else None.
+
+    Each step widens them by far more than an engine's rounding.
+    """
+    found: tuple[float, float] | None = None
+    match rows, value:
+        case Filter(input=below), Column():
+            return extent(below, value)
+        case Project(input=below, items=items), Column():
+            defined = [expr for column, expr in items if column.id == value.id]
+            return extent(below, defined[0]) if len(defined) == 1 and defined[0].type == value.type else None
+        case _, Case(arms=[*_, (_, Literal() as low), (_, Literal() as high)]):
+            least, most = _exactly(low), _exactly(high)
+            if least <= most and value == clamp(value.otherwise, low.value, high.value):
+                found = least, most
+        case _, Call(op="cast", args=(inner,)) if value.type == DOUBLE:
+            found = extent(rows, inner)
+        case _, Call(op="sub", args=(inner, Literal(value=float() as centre))) if value.type == DOUBLE:
+            found = (ends := extent(rows, inner)) and (ends[0] - centre, ends[1] - centre)
+    if found is None:
+        return None
+    slack = (abs(found[0]) + abs(found[1])) * 2.0**-48
+    return (found[0] - slack, found[1] + slack) if math.isfinite(slack) else None
+
+
+def _exactly(bound: Literal) -> float:
+    """NaN unless it is a number that its type holds as it is. An engine would round another, or drop it."""
+    type, value = bound.type, bound.value
+    if type.is_float:
+        return value if isinstance(value, float) else math.nan
+    if not (type.is_number and isinstance(value, int | Decimal) and math.isfinite(value)):
+        return math.nan
+    steps = Fraction(value) * 10 ** (type.scale or 0)
+    fits = steps.denominator == 1 and abs(steps) < 10 ** ((type.precision or 1) - 1)
+    return float(value) if fits else math.nan
 
 
 def canonical(value: Expr) -> Expr:

@@ -108,7 +108,7 @@ def candidate_totals(
     unit, amount = private.unit.column, build.new_column(BIGINT)
     rows, cell = cells.assign(private.relation)
     rows, place = Cells((candidates,)).assign(rows)
-    ((total, fold),) = bounding.folds_of([term]).values()
+    ((total, fold),) = bounding.folds_of([term], private.relation).values()
     grouped = Aggregate(rows, build.same(unit, cell, place), ((total, fold),))
     each = Shared(Project(grouped, (*build.same(unit, cell, place), (amount, bounding.capped(term, total)))))
     least, most = build.new_column(BIGINT), build.new_column(BIGINT)

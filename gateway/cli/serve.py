@@ -128,7 +128,7 @@ def _opened(policy: Policy, log_format: LogFormat, workers: int) -> ReloadingSer
     from gateway.service import Service
 
     def load(policy: Policy) -> Loaded:
-        return Service(policy) if workers == 1 else Pool(policy, workers, log_format)
+        return Service(policy, lasting=True) if workers == 1 else Pool(policy, workers, log_format)
 
     with ExitStack() as on_failure:
         service = load(policy)

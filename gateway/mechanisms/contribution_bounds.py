@@ -88,10 +88,9 @@ class BoundQuery(Query):
 
     def release(self, context: StrategyContext, allocation: Allocation) -> Strategy:
         noise, places = allocation.noise, context.cells if context.keys_known else context.keys
-        later = tuple(context.amount(part) for query in context.due for part in query.clipped_by_size)
         (rows, amount), width = self.of.sized(context), 2 if self.of.coarse else 1
         people = yield SizeHistogram(
-            noise, rows, places, amount, later if rows is context.rows else (), width
+            noise, rows, places, amount, context.clipped_next if rows is context.rows else (), width
         )
         return pack({"deviation": noise.deviation(1), "noise": noise.name, "width": width}, people=people)
 

@@ -110,7 +110,9 @@ class SelectionQuery(Query):
             if (found := context.found(count)).limit is not None:
                 return (yield from self._with_counts(context, noise, delta, count, found))
         ballot = self.ballot(noise, delta)
-        selected = yield PartitionSelection(noise, delta, context.rows, context.keys, ballot)
+        selected = yield PartitionSelection(
+            noise, delta, context.rows, context.keys, ballot, context.clipped_next
+        )
         facts = _facts(selected, context, 1 / ballot.full)
         if self.rows != 1 or self.bounds_needed:
             return pack(facts)

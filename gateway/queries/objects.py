@@ -77,6 +77,11 @@ class StrategyContext:
     def amount(self, query: StatisticalQuery) -> Amount:
         return Amount(query.kind, self.columns[query.value], float(query.bound) if query.bound else None)
 
+    @property
+    def clipped_next(self) -> tuple[Amount, ...]:
+        """The amounts that will be clipped to a limit that is found."""
+        return tuple(self.amount(part) for query in self.due for part in query.clipped_by_size)
+
     def limit(self, query: StatisticalQuery) -> float | None:
         """The bound that was found for it; None if its bound is declared."""
         if query.tied and query.follows:

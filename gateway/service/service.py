@@ -66,13 +66,16 @@ _MODEL_BYTES = 384_000_000
 
 
 class Service:
-    def __init__(self, policy: Policy, scans: Places | None = None) -> None:
-        """`scans` are the places among the private runs, if it shares those with other services."""
+    def __init__(self, policy: Policy, scans: Places | None = None, *, lasting: bool = False) -> None:
+        """`scans` are the places among the private runs, if it shares those with other services.
+
+        A server's service is `lasting`: it takes longer to open, to make its scans faster.
+        """
         allow_deep_statements()  # this is the entry point of a program that embeds the gateway
         self.policy = policy
         with ExitStack() as stack:
             self.accountant = stack.enter_context(open_accountant(policy))
-            self._barrier = Barrier(policy, self.accountant)
+            self._barrier = Barrier(policy, self.accountant, lasting=lasting)
             stack.callback(self._barrier.close)
             self.schema, self.warnings = self._barrier.schema, self._barrier.warnings
             self.empty_day_warnings = self._barrier.empty_day_warnings  # for the owner alone, as `warnings`

@@ -13,6 +13,7 @@ from adapters.duckdb.adapter import DuckDBAdapter
 from adapters.duckdb.load.origins import Origin
 from adapters.duckdb.load.sheets import TextFiles
 from adapters.duckdb.load.specs import ColumnSpec, Finding, TableSpec
+from adapters.duckdb.load.units import Links
 from adapters.files.text import WESTERN
 from adapters.tree import ROW_ID
 from gateway.caller import utc_now
@@ -178,12 +179,36 @@ class _Opening:
         for name, table in tables.items():
             if not (table.unit or table.unit_via):
                 continue
-            path = [tables[step] for step in self._policy.path_to_unit(name)]
-            links = [(via.column, via.table, via.key) for step in path if (via := step.unit_via)]
-            source.without_unit[name] = self._adapter.count_without_unit(name, links, path[-1].unit or ROW_ID)
+            links, unit = _way_to_unit(self._policy, name)
+            source.without_unit[name] = self._adapter.count_without_unit(name, links, unit)
             if count := source.without_unit[name]:
                 why = f"{links[0][0]} leads to no unit in {links[0][1]}" if links else f"{table.unit} is NULL"
                 source.warnings.append(f"{name}: {_rows(count)} no unit and will not be counted ({why})")
+
+
+def _way_to_unit(policy: Policy, table: str) -> tuple[Links, str]:
+    path = [policy.tables[step] for step in policy.path_to_unit(table)]
+    links = [(via.column, via.table, via.key) for step in path if (via := step.unit_via)]
+    return links, path[-1].unit or ROW_ID
+
+
+def store_units(source: Source) -> frozenset[str]:
+    """Follow each `unit_via` once, and give the tables that now have `UNIT_ID`.
+
+    Those that grow are left alone: a statement reads few of their days, and a link holds only on those.
+    """
+    policy, stored = source.policy, set()
+    for name, table in policy.tables.items():
+        if not (table.unit_via and isinstance(source.adapter, DuckDBAdapter)):
+            continue
+        if any(policy.tables[step].time for step in policy.path_to_unit(name)):
+            continue
+        try:
+            if source.adapter.store_units(name, *_way_to_unit(policy, name)):
+                stored.add(name)
+        except SourceError as error:  # as when the disk is full
+            source.warnings.append(f"{name}: its units could not be stored, so its scans are slower: {error}")
+    return frozenset(stored)
 
 
 def _rows(count: int) -> str:

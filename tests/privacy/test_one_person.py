@@ -156,6 +156,12 @@ def test_the_shortcuts_on_a_snapshot_give_the_same_integers(gateways, tmp_path, 
             sql, bounds = generated.query(draw, wild=True)[0], draw.choice(["declared", "auto", "best"])
             comparison.check(sql, first, others, bounds=bounds)
         comparison.check("SELECT fit_linear(cost, clinic) FROM visits", first, others)
+        for sql in (  # one scan serves the keys, the limits and the totals
+            "SELECT cost * 0, count(*), avg(wait), count(DISTINCT clinic) FROM visits GROUP BY 1",
+            "SELECT amount % 3, kind, sum(amount * 0.1::float8) FROM charges GROUP BY 1, 2",
+        ):
+            assert len(comparison.check(sql, first, others, bounds="auto")) == 3
+    assert gateways[0].service._barrier._facts.with_units == {"charges"}
     assert (comparison.moved, gateways[0].service._barrier._facts.heavy["visits"] != []) == (0, True)
     assert comparison.compared > QUERIES
 

@@ -22,7 +22,7 @@ HUGE = "[budget]\nepsilon = 1e9\ndelta = 1e-5\n"
 def serving(config):
     policy = load_policy(config)
     open_accountant(policy, create=True).close()
-    with Service(policy) as service:
+    with Service(policy, lasting=True) as service:
         yield Gateway(service)
 
 

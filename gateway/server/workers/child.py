@@ -78,7 +78,7 @@ class Requests:
 
     def load(self, call: Call, policy: Policy) -> tuple[Schema, list[str], int]:
         try:
-            self.service = Service(policy, _ServersScans(self.link))
+            self.service = Service(policy, _ServersScans(self.link), lasting=True)
         except OSError as error:
             raise GatewayError(str(error)) from None
         return self.service.schema, self.service.warnings, len(self.service.probes)
