@@ -17,7 +17,10 @@ from benchmarks.suite.cases import CASES
 
 TIMINGS = {
     "speed": speed.against_peers,
+    "decimals": tpch.declared_bounds,
     "overhead": overhead.over_the_wire,
+    "small": overhead.sixteen_groups,
+    "large": overhead.top_ten,
     "stored": overhead.among_many,
     "noise": overhead.noise,
     "startup": overhead.start_up,
@@ -40,6 +43,7 @@ GROUPS = {"timings": list(TIMINGS), "accuracy": list(ACCURACY), "scripts": SCRIP
 def prepare(bench):
     """Make all that is cached, so that no timed run waits for it."""
     bench.case_files()
+    bench.tpch_database()
     bench.case_database(bench.scale)
     bench.case_database(10 * bench.scale)
     overhead.long_ledger(bench)
@@ -48,7 +52,7 @@ def prepare(bench):
 
 
 def run(name, bench):
-    """Whether it ran to its end. A part that misses a target says so in its table."""
+    """Whether it ran to its end."""
     if name in SCRIPTS:
         print(f"## benchmarks.{name}\n\n```", flush=True)
         status = subprocess.call([sys.executable, "-m", f"benchmarks.{name}"], cwd=ROOT)

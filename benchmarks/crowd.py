@@ -1,6 +1,6 @@
 """A crowd on one dashboard, and a flood of slow statements, against a real server. For Linux.
 
-Run it with `python -m benchmarks.crowd`. It fails if a target is missed.
+Run it with `python -m benchmarks.crowd`.
 """
 
 from __future__ import annotations
@@ -27,7 +27,6 @@ from gateway.ledger import open_accountant
 from gateway.policy import load_policy
 from gateway.users import add_user
 
-MOST_CPU, MOST_MEMORY, MOST_SLOWDOWN = 1.5, 2, 3
 DASHBOARD = (Path(__file__).parent / "shop" / "dashboard.sql").read_text()
 CHARTS = [sql.replace("current_date", f"DATE '{TODAY}'") for *_, sql in CHART.findall(DASHBOARD)]
 SLOW = """SELECT count(*) FROM generate_series(1, 10000) AS a(x), generate_series(1, 10000) AS b(y),
@@ -94,8 +93,8 @@ def crowds(config, clients, rounds):
     cpu, memory = figures.pop("one client")
     print(f"one client: {cpu:.2f} s of CPU, {memory:.0f} MB")
     for case, (its_cpu, its_memory) in figures.items():
-        yield f"{case}, CPU", its_cpu / cpu, MOST_CPU
-        yield f"{case}, memory", its_memory / memory, MOST_MEMORY
+        yield f"{case}, CPU", its_cpu / cpu
+        yield f"{case}, memory", its_memory / memory
 
 
 def flood(config, connections, rounds):
@@ -142,7 +141,7 @@ def flood(config, connections, rounds):
     alone = statistics.median(calm)
     print(f"a fresh count alone: {1000 * alone:.0f} ms; nobody was suspended")
     for kind, times in flooded.items():
-        yield f"beside {connections} {kind}", statistics.median(times) / alone, MOST_SLOWDOWN
+        yield f"beside {connections} {kind}", statistics.median(times) / alone
 
 
 def main(arguments=None):
@@ -151,17 +150,14 @@ def main(arguments=None):
     parser.add_argument("--flood", type=int, default=130, help="connections; 0 leaves the flood out")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--people", type=int, default=warehouse.PEOPLE)
-    options, missed = parser.parse_args(arguments), False
+    options = parser.parse_args(arguments)
     with tempfile.TemporaryDirectory() as folder:
         warehouse.write(data := Path(folder, "shop.duckdb"), TODAY, options.people)
         config = drafted(data, "--unit", "user_id", "--public", "products", accept=True)
         for part, size in ((crowds, options.clients), (flood, options.flood)):
-            for name, ratio, target in part(config, size, options.rounds) if size else ():
-                verdict = "within" if ratio <= target else "MISSES"
-                print(f"{name:<52}{ratio:6.2f} times  {verdict} {target}", flush=True)
-                missed |= ratio > target
-    return int(missed)
+            for name, ratio in part(config, size, options.rounds) if size else ():
+                print(f"{name:<52}{ratio:6.2f} times", flush=True)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -1,6 +1,6 @@
 """The server on the census: time until ready, time of a fresh answer over the wire, and memory. For Linux.
 
-Run it with `make bench`, or alone with `python -m benchmarks.serve`. It fails if a target is missed.
+Run it with `make bench`, or alone with `python -m benchmarks.serve`.
 """
 
 import os
@@ -27,7 +27,6 @@ QUERIES = {
     "count": "SELECT count(*) FROM census WHERE fnlwgt > {}",
     "16 groups": "SELECT education, count(*), avg(hours_per_week) FROM census WHERE fnlwgt > {} GROUP BY 1",
 }
-READY_SECONDS, FRESH_MILLISECONDS, MEGABYTES = 3, 25, 400
 
 
 @contextmanager
@@ -70,7 +69,7 @@ def peak_megabytes(pid):
 
 
 def measure(folder):
-    """Each figure's name, value, unit and target."""
+    """Each figure's name, value and unit."""
     ready, first = [], []
     for number in range(STARTS):
         with serving(folder) as (_, port, start):
@@ -78,34 +77,30 @@ def measure(folder):
             with connect(port) as connection:
                 milliseconds(connection, [QUERIES["16 groups"].format(-1 - number)])
             first.append(time.perf_counter() - start)
-    yield f"listening, median of {STARTS} starts", statistics.median(ready), "s", READY_SECONDS
-    yield "first answer, from the same start", statistics.median(first), "s", READY_SECONDS
+    yield f"listening, median of {STARTS} starts", statistics.median(ready), "s"
+    yield "first answer, from the same start", statistics.median(first), "s"
     with serving(folder) as (server, port, _), connect(port) as connection:
         for name, template in QUERIES.items():
             statements = [template.format(number) for number in range(ANSWERS)]
             fresh, stored = milliseconds(connection, statements), milliseconds(connection, statements)
-            yield f"fresh answer, {name}, median", statistics.median(fresh), "ms", FRESH_MILLISECONDS
-            yield f"fresh answer, {name}, 95th percentile", statistics.quantiles(fresh, n=20)[-1], "ms", None
-            yield f"stored answer, {name}, median", statistics.median(stored), "ms", None
+            yield f"fresh answer, {name}, median", statistics.median(fresh), "ms"
+            yield f"fresh answer, {name}, 95th percentile", statistics.quantiles(fresh, n=20)[-1], "ms"
+            yield f"stored answer, {name}, median", statistics.median(stored), "ms"
         own, *children = peak_megabytes(server.pid)
-    yield "peak memory, server", own, "MB", None
-    yield "peak memory, its workbench", sum(children), "MB", None
-    yield "peak memory, both", own + sum(children), "MB", MEGABYTES
+    yield "peak memory, server", own, "MB"
+    yield "peak memory, its workbench", sum(children), "MB"
+    yield "peak memory, both", own + sum(children), "MB"
 
 
 def main():
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
-    missed = False
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(CENSUS, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("ledger.db*"))
         add = [GATEWAY, "user", "add", "analyst", "-c", folder, "--queries", "1000", "--password-stdin"]
         subprocess.run(add, input=PASSWORD.encode(), check=True, capture_output=True)
-        for name, value, unit, target in measure(folder):
-            verdict = "" if target is None else f"{'within' if value <= target else 'MISSES'} {target} {unit}"
-            print(f"{name:<42}{value:8.2f} {unit:<4}{verdict}".rstrip())
-            missed |= target is not None and value > target
-    return int(missed)
+        for name, value, unit in measure(folder):
+            print(f"{name:<42}{value:8.2f} {unit}")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

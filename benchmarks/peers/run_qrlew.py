@@ -80,7 +80,7 @@ def with_scan_kept(engine, sql):
 
 class Qrlew:
     def __init__(self, folder):
-        self._engine = loaded(folder)
+        self._engine = loaded(folder, "qrlew")
         self._engine.execute("CREATE OR REPLACE TABLE lineitem AS SELECT rowid AS l_id, * FROM lineitem")
         self._dataset = describe(self._engine)
 

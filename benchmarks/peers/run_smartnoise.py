@@ -47,7 +47,7 @@ class AsPostgres:
 
 class SmartNoise:
     def __init__(self, folder):
-        self._engine = loaded(folder)
+        self._engine = loaded(folder, "smartnoise")
         for table, price in PRICES.items():
             repriced = f"SELECT * REPLACE ({price} / {PRICE_UNIT} AS {price}) FROM {table}"
             self._engine.execute(f"CREATE OR REPLACE TABLE {table} AS {repriced}")

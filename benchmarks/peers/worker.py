@@ -9,13 +9,17 @@ from pathlib import Path
 from benchmarks.suite.cases import CASES, COLUMNS, Trial
 
 
-def loaded(folder):
+def loaded(folder, whose):
+    """The cases' tables in a new DuckDB file, which its one user may change."""
     import duckdb
 
-    connection = duckdb.connect()
+    for old in Path(folder).glob(f"{whose}.duckdb*"):
+        old.unlink()
+    connection = duckdb.connect(f"{folder}/{whose}.duckdb")
     connection.execute("SET enable_progress_bar = false")
     for table in COLUMNS:
         connection.execute(f"CREATE TABLE {table} AS FROM read_parquet(?)", [f"{folder}/{table}.parquet"])
+    connection.execute("CHECKPOINT")
     return connection
 
 

@@ -58,6 +58,14 @@ class Bench:
             / "data"
         )
 
+    def tpch_database(self):
+        def make(folder):
+            with duckdb.connect(folder / "tpch.duckdb") as engine:
+                for path in self.tpch().glob("*.parquet"):
+                    engine.read_parquet(str(path)).create(path.stem)
+
+        return self.cached(f"tpch-database-{self.scale:g}", make) / "tpch.duckdb"
+
     def case_files(self):
         """A Parquet file for each table of the cases."""
 

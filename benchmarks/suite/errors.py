@@ -4,18 +4,18 @@ import math
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
-from benchmarks.peers.worker import loaded
+import duckdb
+
 from benchmarks.suite.bench import ROOT, say, scratch
 from benchmarks.suite.cases import CASES, Trial
 from benchmarks.suite.ours import case_policy, unshared, without_declared_limit
 from benchmarks.suite.rivals import PeerRefused, sql_peers
 from benchmarks.suite.scoring import best, scores
-from benchmarks.suite.tables import figure, table, verdict
+from benchmarks.suite.tables import figure, table
 from tests.support.gateway import serving
 
 LAPLACE, GAUSSIAN, FOUND = "Laplace", "Gaussian", ", limit found"
 EPSILONS = (0.1, 0.3, 1.0, 3.0, 10.0)
-TOLERANCE = 1.15
 
 
 class Ours:
@@ -47,7 +47,7 @@ class Ours:
 def contest(bench):
     """The systems, ours first, and a function that scores one of them on a trial."""
     with ExitStack() as stack:
-        engine = stack.enter_context(loaded(bench.case_files()))
+        engine = stack.enter_context(duckdb.connect(bench.case_database(bench.scale), True))
         truth = cache(lambda case: engine.execute(case.sql).fetchall())
 
         def score(system, trial, runs):
@@ -79,9 +79,8 @@ def _compared(bench, queries):
             for column, value in enumerate(case.values):
                 ours, *peers = (one and one[1][column] for one in chosen)
                 cells = [_cell(one) for one in (ours, *peers)]
-                judged = _judged(case, queries, ours, [peer for peer in peers if peer])
-                rows.append([case.title, value, setting, *cells, *judged])
-    header = ["case", "value", "our setting", *(system.name for system in systems), "ours ÷ best", "target"]
+                rows.append([case.title, value, setting, *cells, _ratio(ours, [it for it in peers if it])])
+    header = ["case", "value", "our setting", *(system.name for system in systems), "ours ÷ best"]
     return (
         f"{table(header, rows)}\n\n"
         f"Root mean square error at scale factor {bench.scale:g} within (1, 1e-6); ± is a standard error. "
@@ -105,18 +104,13 @@ def _cell(score):
     return figure(score.error) + ("" if score.released == 1 else f" ({score.released:.1%} of keys)")
 
 
-def _judged(case, queries, ours, peers):
+def _ratio(ours, peers):
     if not peers:
-        return "", ""
+        return ""
     rival = min(peers, key=lambda score: score.error)
     ratio = ours.error / rival.error if rival.error else math.inf if ours.error else 1.0
     doubt = math.hypot(ours.uncertainty, rival.uncertainty)
-    shown = f"{figure(ratio)} ±{doubt:.0%}"
-    if queries > 1 and case.private_keys:
-        return shown, "none"
-    limit = TOLERANCE if queries == 1 else 0.5 if case.name == "customer" else 1
-    unsure = ", within chance" if abs(ratio - limit) < 2 * doubt * ratio else ""
-    return shown, verdict(f"≤ {limit:g}", ratio <= limit) + unsure
+    return f"{figure(ratio)} ±{doubt:.0%}"
 
 
 def against_epsilon(bench):

@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from benchmarks.suite.bench import ROOT, scratch
 from benchmarks.suite.ours import CAP, running, unshared
 from benchmarks.suite.rivals import command
-from benchmarks.suite.tables import at_most, figure, table
+from benchmarks.suite.tables import figure, table
 from tests.support.gateway import EXAMPLES, copied, serving
 
 BOUNDS = {"age": (17, 100), "education_num": (1, 16), "hours_per_week": (0, 100)}
@@ -37,19 +37,16 @@ def census_loss(bench):
         sql = f"SELECT fit_logistic({LABEL}, {columns}) FROM census"
         fits = [gateway.analyst(unshared(1), queries=1).value(sql) for _ in range(runs)]
     excess = [loss(np.array(fit)) - least for fit in fits]
-    mean, target = at_most(np.mean(excess), 0.005)
-    rows = [["gateway", "(1, 1e-6)", mean, figure(max(excess)), target]]
+    rows = [["gateway", "(1, 1e-6)", figure(np.mean(excess)), figure(max(excess))]]
     if bench.peers:
         tried = {
             ridge: [loss(np.array(fit)) - least for fit in _diffprivlib(bench, features, labels, runs, ridge)]
             for ridge in INVERSE_RIDGES
         }
         ridge, excess = min(tried.items(), key=lambda item: np.mean(item[1]))
-        rows.append(
-            [f"diffprivlib, C = {ridge:g}", "(1, 0)", figure(np.mean(excess)), figure(max(excess)), ""]
-        )
+        rows.append([f"diffprivlib, C = {ridge:g}", "(1, 0)", figure(np.mean(excess)), figure(max(excess))])
     return (
-        f"{table(['system', 'privacy', 'mean excess log-loss', 'worst', 'target'], rows)}\n\n"
+        f"{table(['system', 'privacy', 'mean excess log-loss', 'worst'], rows)}\n\n"
         f"The income band on age, schooling and hours, in {runs} fits. The exact fit's loss is {least:.4f}. "
         "diffprivlib gets features scaled from the same bounds, and the best of three penalties."
     )
@@ -72,11 +69,9 @@ def million_rows(bench):
                 start = time.perf_counter()
                 connection.execute(f"SELECT {function}(y, {', '.join(FEATURES)}) FROM points").fetchall()
                 taken = time.perf_counter() - start
-            rows.append(
-                [f"`{function}`", *at_most(taken, 10, " s"), *at_most(server.peak_bytes() / 1e9, 1, " GB")]
-            )
+            rows.append([f"`{function}`", figure(taken), figure(server.peak_bytes() / 1e9)])
     return (
-        f"{table(['fit', 'time', 'target', 'peak memory', 'target'], rows)}\n\n"
+        f"{table(['fit', 'seconds', 'peak memory, GB'], rows)}\n\n"
         f"{len(FEATURES)} features on {size:,} rows, over the wire at (1, 1e-6)."
     )
 

@@ -1,6 +1,7 @@
 """The gateway's side: policies, and analysts whose answers are certain to be fresh."""
 
 import json
+import os
 import re
 from contextlib import contextmanager
 from fractions import Fraction
@@ -24,17 +25,15 @@ _PROTECTION = {
 _analysts = count(1)
 
 
-def case_policy(folder, data, rule="gaussian", extra=""):
-    """`data` is a folder of Parquet files, or a DuckDB file. `unlimited_orders` has no `max_rows`."""
-    lines = [] if data.is_dir() else [f"source = {json.dumps(str(data))}"]
-    lines += [f'{CAP}composition = "{rule}"', extra]
+def case_policy(folder, database, rule="gaussian", extra="", *, original=False):
+    """`unlimited_orders` has no `max_rows`. The `original` TPC-H lacks that table and `l_bucket`."""
+    lines = [f"source = {json.dumps(str(database))}", f'{CAP}composition = "{rule}"', extra]
     for table, protection in _PROTECTION.items():
-        original = table.removeprefix("unlimited_")
+        if original and table not in COLUMNS:
+            continue
         lines += [f"[tables.{table}]", protection]
-        if data.is_dir():
-            lines.append(f"file = {json.dumps(str(data / f'{original}.parquet'))}")
-        for column in (text.split()[-1] for text in COLUMNS[original].split(", ")):
-            if not column.endswith("key"):
+        for column in (text.split()[-1] for text in COLUMNS[table.removeprefix("unlimited_")].split(", ")):
+            if not (column.endswith("key") or (original and column == "l_bucket")):
                 lines.append(f"columns.{column} = {{ {_public_facts(column)} }}")
     config = folder / "gateway.toml"
     config.write_text("\n".join(lines))
@@ -79,6 +78,10 @@ class Server:
     def peak_bytes(self):
         """Resident, of the server and its workbench together."""
         return sum(_status(folder, "VmHWM") for folder in self._processes()) * 1024
+
+    def cpu_seconds(self):
+        stats = ((folder / "stat").read_text().rpartition(")")[2].split() for folder in self._processes())
+        return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
 
     def _processes(self):
         own = self.process.process.pid

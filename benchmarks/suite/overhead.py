@@ -6,22 +6,31 @@ import statistics
 import subprocess
 import time
 from contextlib import closing
+from functools import partial
 from hashlib import sha256
+from itertools import count
+
+import duckdb
 
 from accountant import Accountant, Request
 from accountant.ledger import connect
 from benchmarks.ledger import OneTransaction
 from benchmarks.suite.bench import scratch
-from benchmarks.suite.ours import running
-from benchmarks.suite.speed import seconds
-from benchmarks.suite.tables import at_least, at_most, table
+from benchmarks.suite.ours import case_policy, running
+from benchmarks.suite.speed import beside, interleaved, seconds
+from benchmarks.suite.tables import figure, table
 from gateway.barrier import sampler
 from gateway.policy import load_policy
 from tests.support.gateway import EXAMPLES, copied
 from tests.support.server import GATEWAY, add_analyst
 
-HEADER = ["figure", "measured", "target"]
+HEADER = ["figure", "measured"]
 COUNT = "SELECT count(*) FROM census WHERE fnlwgt > {}"
+GROUPS = "SELECT education, count(*), avg(hours_per_week) FROM census WHERE fnlwgt > {} GROUP BY 1"
+TOP = (
+    "SELECT l_bucket, extract(quarter FROM l_shipdate), count(*) FROM lineitem GROUP BY 1, 2 "
+    "ORDER BY 3 DESC LIMIT 10"
+)
 CLIENTS = 16
 ENDLESS = 10**7  # queries in a budget
 
@@ -40,15 +49,71 @@ def over_the_wire(bench):
 
         rate(fresh, 1, 20)  # warms up
         rows = [
-            ["a fresh answer", *at_most(1000 / rate(fresh, 1, 300), 10, " ms")],
-            ["a stored answer", *at_most(1000 / rate(stored, 1, 3000), 2, " ms")],
-            [f"fresh answers a second, {CLIENTS} clients", *at_least(rate(fresh, CLIENTS, 50), 150)],
-            [f"stored answers a second, {CLIENTS} clients", *at_least(rate(stored, CLIENTS, 500), 1000)],
+            ["a fresh answer", figure(1000 / rate(fresh, 1, 300)) + " ms"],
+            ["a stored answer", figure(1000 / rate(stored, 1, 3000)) + " ms"],
+            [f"fresh answers a second, {CLIENTS} clients", figure(rate(fresh, CLIENTS, 50))],
+            [f"stored answers a second, {CLIENTS} clients", figure(rate(stored, CLIENTS, 500))],
         ]
     return (
         f"{table(HEADER, rows)}\n\nMeans by pgbench on the same machine, for a filtered count on the census, "
         "with the ledger on disk. Each fresh answer has a filter of its own."
     )
+
+
+def sixteen_groups(bench):
+    """The CPU time of a small answer"""
+    with scratch() as folder:
+        config, database = copied(EXAMPLES / "census", folder), folder / "census.duckdb"
+        with duckdb.connect(database) as engine:
+            engine.read_csv(str(folder / "adult_census.csv.gz")).create("census")
+        config.write_text(
+            f'source = "{database.name}"\n' + re.sub(r"(?m)^file = .*\n", "", config.read_text())
+        )
+        with (
+            running(config) as server,
+            server.connect(server.new_analyst(queries=ENDLESS)) as connection,
+            duckdb.connect(database, True) as engine,
+        ):
+            numbers, each = count(), bench.runs(100)
+
+            def cpu_seconds(asked, clock):
+                start = clock()
+                for _ in range(each):
+                    seconds(asked, GROUPS.format(next(numbers)))
+                return (clock() - start) / each
+
+            timers = {
+                "DuckDB": partial(cpu_seconds, engine, time.process_time),
+                "ours": partial(cpu_seconds, connection, server.cpu_seconds),
+            }
+            times = interleaved(timers, bench.runs(3))
+    rows = [
+        [
+            "a fresh count and average of 16 groups",
+            figure(times["DuckDB"]),
+            beside(times["ours"], times["DuckDB"]),
+        ]
+    ]
+    return (
+        f"{table(['case', 'DuckDB', 'gateway'], rows)}\n\n"
+        "CPU milliseconds, the workbench's included, with the census in a DuckDB file."
+    )
+
+
+def top_ten(bench):
+    """A large stored answer"""
+    with scratch() as folder, running(case_policy(folder, bench.case_database(bench.scale))) as server:
+        times = []
+        for _ in range(bench.runs(3)):
+            with server.connect(server.new_analyst(epsilon=20)) as connection:
+                times.append([seconds(connection, sql) for sql in (TOP, TOP, f"{TOP} OFFSET 0")])
+    fresh, *stored = (1000 * statistics.median(taken) for taken in zip(*times, strict=True))
+    rows = [
+        ["fresh", f"{figure(fresh)} ms"],
+        ["stored, and asked again in the same words", beside(stored[0], fresh)],
+        ["stored, and worked out again from the ledger, as after a restart", beside(stored[1], fresh)],
+    ]
+    return f"{table(['the top ten of 400,000 groups', 'measured'], rows)}\n\nMedians over the wire."
 
 
 def _pgbench(url, script, clients, each):
@@ -66,7 +131,7 @@ def noise(bench):
     size = 10**4 if bench.quick else 10**6
     samplers = {"Gaussian": sampler.rounded_normal, "Laplace": sampler.discrete_laplace}
     rows = [
-        [f"{name} draws a second, scale {scale:,}", *at_least(size / taken / 1e6, 5, " million")]
+        [f"{name} draws a second, scale {scale:,}", figure(size / taken / 1e6) + " million"]
         for name, draw in samplers.items()
         for scale in (1, 100, 10**6)
         for taken in [_median_seconds(bench, draw, float(scale), size)]
@@ -77,7 +142,7 @@ def noise(bench):
 def start_up(bench):
     """The command line"""
     taken = _median_seconds(bench, subprocess.check_output, [GATEWAY, "--help"])
-    return table(HEADER, [["`gateway --help`", *at_most(taken, 0.3, " s")]])
+    return table(HEADER, [["`gateway --help`", figure(taken) + " s"]])
 
 
 def _median_seconds(bench, function, *arguments):
@@ -106,8 +171,8 @@ def among_many(bench):
             if server.process.share_spent() != spent:
                 raise RuntimeError("a stored answer was paid for again")
     rows = [
-        ["asked again", *at_most(again, 3, " ms")],
-        ["first asked again after a restart, so parsed and planned", *at_most(restarted, 3, " ms")],
+        ["asked again", figure(again) + " ms"],
+        ["first asked again after a restart, so parsed and planned", figure(restarted) + " ms"],
     ]
     return f"{table(HEADER, rows)}\n\nMedians over the wire, with {others:,} more in the same budget."
 

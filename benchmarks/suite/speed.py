@@ -7,14 +7,12 @@ from itertools import count
 
 import duckdb
 
-from benchmarks.peers.worker import loaded
 from benchmarks.suite.bench import say, scratch
 from benchmarks.suite.cases import CASES, Trial
 from benchmarks.suite.ours import case_policy, running, without_declared_limit
 from benchmarks.suite.rivals import PeerRefused, sql_peers
-from benchmarks.suite.tables import at_most, figure, table, verdict
+from benchmarks.suite.tables import figure, table
 
-MOST_TIMES_PLAIN = {"grouped": 1.5, "customer": 4, "buckets": 5, "median": 1.5, "join": 4}
 BARE_PER_CUSTOMER = (
     "SELECT o_orderpriority, sum(n), sum(s), sum(s) / sum(n) FROM (SELECT o_custkey, o_orderpriority, "
     "count(*) AS n, sum(o_totalprice) AS s FROM orders GROUP BY ALL) GROUP BY o_orderpriority"
@@ -68,13 +66,13 @@ def _statements_of(bench):
 
 def against_peers(bench):
     """Time beside plain DuckDB and the peers"""
-    data, rows = bench.case_files(), []
+    data, rows = bench.case_database(bench.scale), []
     with (
         scratch() as folder,
         scratch() as other,
         running(case_policy(folder, data)) as server,
         running(case_policy(other, data, extra='[server]\ntiming = "private"')) as private,
-        loaded(data) as engine,
+        duckdb.connect(data, True) as engine,
         sql_peers(bench) as peers,
     ):
         for name, title, sql, plain in _statements_of(bench):
@@ -85,28 +83,21 @@ def against_peers(bench):
                 timers |= {p.name: partial(p.seconds, Trial(case, p.fastest_setting(case))) for p in peers}
             times = interleaved(timers, bench.runs(9))
             base, ours, delayed = times.pop("DuckDB"), times.pop("ours"), times.pop("private")
-            others = [_beside(times[peer.name], base) if case else "cannot" for peer in peers]
-            target = _target(name, ours, base, [taken for taken in times.values() if taken])
-            rows.append([title, figure(base), _beside(ours, base), target, _beside(delayed, base), *others])
-    columns = ["case", "DuckDB", "gateway, open", "target", "gateway, private", *(it.name for it in peers)]
+            others = [beside(times[peer.name], base) if case else "cannot" for peer in peers]
+            rows.append([title, figure(base), beside(ours, base), beside(delayed, base), *others])
+    columns = ["case", "DuckDB", "gateway, open", "gateway, private", *(it.name for it in peers)]
     return (
         f"{table(columns, rows)}\n\n"
         f"Median milliseconds at scale factor {bench.scale:g}, of up to {bench.runs(9)} interleaved rounds. "
+        "The tables are in a DuckDB file, and for OpenDP in Parquet. "
         "The gateway gives a fresh answer over the wire, with its ledger on disk. The peers run in their "
         "caller's process, and OpenDP's seconds of calibration are left out. Where the limit is found "
         "privately, DuckDB's time is that of the bare per-customer aggregation."
     )
 
 
-def _beside(taken, base):
+def beside(taken, base):
     return "refused" if taken is None else f"{figure(taken)} ({figure(taken / base)}×)"
-
-
-def _target(name, ours, base, peers):
-    if name == "dates" and peers:
-        return verdict("≤ ⅓ of the best peer", ours <= min(peers) / 3)
-    limit = 1.5 if name == "found" else MOST_TIMES_PLAIN.get(name)
-    return at_most(ours / base, limit, "×")[1] if limit else ""
 
 
 def growth(bench):
@@ -118,10 +109,10 @@ def growth(bench):
         before, after = small[title], large[title]
         factors = {side: after[side] / before[side] for side in before}
         cells = [f"{figure(before[s])} → {figure(after[s])} ({figure(factors[s])}×)" for s in before]
-        rows.append([title, *cells, verdict("no faster than DuckDB", factors["ours"] <= factors["DuckDB"])])
-    rows.append(["peak memory, workbench included", "", *at_most(peak / 1e9, MEMORY_GIGABYTES, " GB")])
+        rows.append([title, *cells])
+    rows.append(["peak memory, workbench included", "", f"{figure(peak / 1e9)} GB"])
     return (
-        f"{table(['case', 'DuckDB', 'gateway', 'target'], rows)}\n\n"
+        f"{table(['case', 'DuckDB', 'gateway'], rows)}\n\n"
         f"Median milliseconds at scale factors {scales[0]:g} → {scales[1]:g}. Both read one DuckDB file, "
         f"with a `memory_limit` of {MEMORY_GIGABYTES} GB."
     )

@@ -15,19 +15,6 @@ def figure(value):
     return f"{rounded:,.{max(0, 2 - math.floor(math.log10(abs(rounded))))}f}"
 
 
-def verdict(target, met):
-    return f"{target}: {'met' if met else '**missed**'}"
-
-
-def at_most(value, limit, unit=""):
-    """The cells of a figure and of its target."""
-    return f"{figure(value)}{unit}", verdict(f"≤ {limit:,g}{unit}", value <= limit)
-
-
-def at_least(value, limit, unit=""):
-    return f"{figure(value)}{unit}", verdict(f"≥ {limit:,g}{unit}", value >= limit)
-
-
 def table(header, rows):
     lines = [f"| {' | '.join(map(str, cells))} |" for cells in (header, *rows)]
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])

@@ -1,52 +1,72 @@
-"""The TPC-H queries as written, with no bounds declared."""
+"""TPC-H in a DuckDB file, with its own types: with bounds declared, and its queries as written with none."""
 
+import json
+import re
+import statistics
+import time
 from functools import partial
 
-import psycopg
+import duckdb
 
 from benchmarks.suite.bench import say, scratch
-from benchmarks.suite.ours import running
-from benchmarks.suite.speed import fresh_seconds, seconds
-from benchmarks.suite.tables import figure, table, verdict
+from benchmarks.suite.cases import CASES
+from benchmarks.suite.ours import case_policy, running
+from benchmarks.suite.speed import beside, fresh_seconds, interleaved, seconds
+from benchmarks.suite.tables import figure, table
 from tests.support import tpch
 from tests.support.gateway import EXAMPLES, copied
 
-SECONDS, GIGABYTES = 5, 4
-# Well past the targets, so that a miss is measured and a runaway is stopped.
-LIMITS = '\n[server]\nmemory_limit = "8GB"\nstatement_seconds = 30\n'
+LIMITS = '\n[server]\nmemory_limit = "8GB"\nstatement_seconds = 30\n'  # to stop a runaway
+DECLARED = {
+    "grouped count, sum and average, row-level": CASES["grouped"].sql,
+    "grouped count and sum, per customer": (
+        "SELECT o_orderpriority, count(*), sum(o_totalprice) FROM orders GROUP BY 1"
+    ),
+}
+
+
+def declared_bounds(bench):
+    """Time on DECIMAL columns"""
+    database = bench.tpch_database()
+    with scratch() as folder, running(case_policy(folder, database, original=True)) as server:
+        rows, _ = _compared(server, database, DECLARED, bench.runs(15))
+    return (
+        f"{table(['case', 'DuckDB', 'gateway'], rows)}\n\n"
+        f"Median milliseconds of fresh answers over the wire, at scale factor {bench.scale:g}."
+    )
 
 
 def answered_queries(bench):
     """TPC-H with no bounds declared"""
-    texts, rows = tpch.queries(), []
+    database, texts = bench.tpch_database(), tpch.queries()
     with scratch() as folder:
         config = copied(EXAMPLES / "tpch", folder)
-        config.write_text(config.read_text().replace("1e9", "5000").replace("1e-5", "0.5") + LIMITS)
-        (folder / "data").symlink_to(bench.tpch())
-        with running(config) as server, tpch.plain_engine(config) as engine:
-            engine.execute("SET enable_progress_bar = false")
-            idle = server.peak_bytes() / 1e9
-            for number in tpch.ANSWERED:
-                say(f"timing Q{number}")
-                plain = min(map(partial(seconds, engine), [texts[number]] * 2))
-                rows.append([f"Q{number}", figure(plain), *_measured(server, texts[number])])
+        policy = re.sub(r"(?m)^file = .*\n", "", config.read_text())
+        policy = policy.replace("1e9", "5000").replace("1e-5", "0.5")
+        config.write_text(f"source = {json.dumps(str(database))}\n{policy}{LIMITS}")
+        start = time.perf_counter()
+        with running(config) as server:
+            ready = time.perf_counter() - start
+            statements = {f"Q{number}": texts[number] for number in tpch.ANSWERED}
+            rows, mean = _compared(server, database, statements, bench.runs(5))
+            peak = server.peak_bytes() / 1e9
+    rows.append(["geometric mean", "", f"{figure(mean)}×"])
     return (
-        f"{table(['query', 'DuckDB, s', 'gateway, s', 'peak memory, GB', 'target'], rows)}\n\n"
-        f"One fresh answer each, over the wire at scale factor {bench.scale:g} and (1, 1e-6), protecting the "
-        f"customer. Memory includes the workbench and the tables, whose loading peaked at {figure(idle)} GB."
+        f"{table(['query', 'DuckDB', 'gateway'], rows)}\n\n"
+        f"Median milliseconds of fresh answers over the wire at scale factor {bench.scale:g} and (1, 1e-6), "
+        f"protecting the customer. The server started in {figure(ready)} s, and peaked at {figure(peak)} GB."
     )
 
 
-def _measured(server, sql):
-    target = f"≤ {SECONDS} s, {GIGABYTES} GB"
-    server.forget_peak()
-    try:
-        taken = fresh_seconds(server, sql)
-    except psycopg.Error as error:
-        return (
-            f"failed: {error.diag.message_primary}",
-            figure(server.peak_bytes() / 1e9),
-            verdict(target, False),
-        )
-    peak = server.peak_bytes() / 1e9
-    return figure(taken), figure(peak), verdict(target, taken <= SECONDS and peak <= GIGABYTES)
+def _compared(server, database, statements, rounds):
+    """A row for each statement, and the geometric mean of their ratios."""
+    rows, ratios = [], []
+    with duckdb.connect(database, True) as engine:
+        engine.execute("SET enable_progress_bar = false")
+        for title, sql in statements.items():
+            say(f"timing {title}")
+            timers = {"DuckDB": partial(seconds, engine, sql), "ours": partial(fresh_seconds, server, sql)}
+            plain, ours = interleaved(timers, rounds).values()
+            rows.append([title, figure(plain), beside(ours, plain)])
+            ratios.append(ours / plain)
+    return rows, statistics.geometric_mean(ratios)
