@@ -1,4 +1,4 @@
-"""Charging, and storing the answers that were paid for. Everything here is thread-safe."""
+"""The `Accountant`: it charges budgets, and stores the answers that were paid for. It is thread-safe."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class Receipt:
 
 
 class Accountant:
-    """Use `open` or `create`, and close it, or the last moments' outcomes may miss the log."""
+    """One open ledger. Get it from `open` or `create`, and close it so that the last outcomes are logged."""
 
     def __init__(self, store: Store, *, created: bool = False) -> None:
         self.created = created  # whether opening it made the ledger
@@ -74,7 +74,7 @@ class Accountant:
 
     @classmethod
     def open(cls, location: Location) -> Self:
-        """The ledger in a SQLite file, or at a postgresql:// URL. An older format is brought up to date."""
+        """Open the ledger in a SQLite file, or at a postgresql:// URL. An older format is migrated."""
         return cls._open(location, None, {})
 
     @classmethod
@@ -141,7 +141,7 @@ class Accountant:
         self._quota = quota
 
     def credential(self, analyst: str) -> str | None:
-        """What was stored for an enabled analyst to log in with."""
+        """What the analyst's password is checked against, or None if they cannot log in with one."""
         try:
             with self.book.read() as page:
                 found = page.analyst(analyst)
@@ -150,16 +150,17 @@ class Accountant:
         return found.credential if found.enabled and origin_of(analyst) is None else None
 
     def login(self, kind: str, id: str) -> Login | None:
-        """The caller checks that it has not expired, and that its analyst is enabled."""
+        """A token or an owner's log-in. The caller checks its expiry, and that its analyst is enabled."""
         with self.book.read() as page:
             return next(iter(page.logins(kind, id)), None)
 
     def logins(self, kind: str) -> list[Login]:
-        """Oldest first."""
+        """All the log-ins of one kind, oldest first."""
         with self.book.read() as page:
             return page.logins(kind)
 
     def standing(self, analyst: str) -> Standing:
+        """The analyst's budget, and how much of it is left."""
         with self.book.read() as page:
             self._check_pins(page)
             head, known = self._standings.get(analyst, (None, None))
@@ -190,7 +191,7 @@ class Accountant:
 
     @contextmanager
     def shelf(self, account: str) -> Iterator[storing.Shelf]:
-        """Any number of reads of stored answers in one transaction. Writers may be waiting."""
+        """Read any number of stored answers in one transaction. Keep it short, since writers may wait."""
         with self.book.read() as page:
             self._check_pins(page)
             yield storing.Shelf(page, account)
@@ -202,7 +203,10 @@ class Accountant:
             return storing.answers_of(page, account, _checked(keys))
 
     def drawn(self, account: str, keys: Iterable[str]) -> dict[str, bytes]:
-        """For these paid keys, the answers that `settle` would return whatever it was given."""
+        """For these paid keys, the answers that are fixed already, such as draws shared by another budget.
+
+        `settle` would return these whatever it was given. Settle them before giving them out.
+        """
         with self.book.read() as page:
             return storing.drawn(page, account, _checked(keys))
 
@@ -224,7 +228,7 @@ class Accountant:
             return storing.state_of(page, account, _checked([name])[0])
 
     def state_version(self, account: str, name: str) -> int:
-        """Whether a state is still the one that was read, without reading it again."""
+        """The version of a state, which tells whether it has changed without reading its content."""
         with self.book.read() as page:
             self._check_pins(page)
             return storing.version_of(page, account, _checked([name])[0])
@@ -255,6 +259,7 @@ class Accountant:
             raise
 
     def unpaid(self, account: str, keys: Iterable[str]) -> set[str]:
+        """Those of the keys that this budget has not paid for."""
         wanted = set(_checked(keys))
         with self.book.read() as page:
             return wanted - {key for (key,) in page.by_key(PAID, "key", account, wanted)}
@@ -279,19 +284,24 @@ class Accountant:
         A key names one release. It is free if this budget has paid the same cost for it before, so give out
         only what `settle` returns for it, never a second draw.
 
-        Every budget that pays the same cost for a key in `shareable` gets one draw, and the cap pays once.
-        If that draw is stored already and does not begin with `head`, this budget gets one of its own.
-        A key without an exposure rules out the leakage bound for this budget; see `generalisation`.
-        `stems` gives keys a prefix each. Another paid key with that prefix raises KeyConflict, and so does
-        a key that has a stem and was ever pruned. `filings` tell the quota and `prune` about the answers.
+        Every budget that pays the same cost for a key in `shareable` gets one draw, and the cap pays once. If
+        that draw is stored already and does not begin with `head`, this budget gets one of its own. A key
+        without an exposure rules out the leakage bound for this budget; see `generalisation`. `stems` gives
+        keys a prefix each. Another paid key with that prefix raises KeyConflict, and so does a key that has a
+        stem and was ever pruned. `filings` tell the quota and `prune` about the answers.
 
         `scopes` say which balances pay for a key; by default the lasting ones do. A key that this budget has
-        paid for under another scope raises KeyConflict. A key with no costs is free, and is never shared.
-        A key in `to_draw` will be drawn on this very charge: one that is paid for already raises KeyConflict,
+        paid for under another scope raises KeyConflict. A key with no costs is free, and is never shared. A
+        key in `to_draw` will be drawn on this very charge: one that is paid for already raises KeyConflict,
         and it shares only a draw that is stored.
 
         It raises PriceExceeded if the request's `max_share` is less than this charge and `paid`, the share
         that the same statement has paid already.
+
+        To share draws only within one version of the data, end each key with that version and give the rest
+        as its stem. Two processes with different versions then cannot both pay for one release. End the key
+        with the shelf's `last_prune(prefix)` too, so that no two draws ever have one name. With no keys, the
+        receipt is free, and serves to settle a state.
         """
         _checked(costs)
         order = charging.Purchase(

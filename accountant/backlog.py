@@ -1,4 +1,4 @@
-"""Outcomes on their way to the log. They carry no spending, so they are written behind, in batches."""
+"""Writing statements' outcomes to the log. They carry no spending, so they are written later, in batches."""
 
 from __future__ import annotations
 
@@ -109,7 +109,7 @@ class Backlog:
             log.warning("%d outcomes were not logged: %s (%s)", len(self._drafts), error, error.detail)
 
     def _capacities(self) -> dict[str, Fraction]:
-        """Each saving analyst's capacity. The log holds amounts, as a grant changes a share's worth."""
+        """The capacity of each analyst who saved. The log holds amounts, since a grant changes shares."""
         with self._lock:
             found = dict.fromkeys(self._saved, Fraction(0))
         with self._book.read() as page, decoding("an account"):

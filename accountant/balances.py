@@ -1,6 +1,7 @@
 """Secret balances: what each person has used of a standing statement's limit.
 
-Their size is a head count. So they count towards no quota, and the log holds neither their size nor a digest.
+Their size would reveal the number of people. So no quota counts their true size, and the log holds neither
+their size nor a digest of them.
 """
 
 from __future__ import annotations
@@ -20,6 +21,8 @@ _OF_NAME = "FROM ledger_balances WHERE account = ? AND name = ?"
 
 @dataclass(frozen=True, slots=True)
 class Balances:
+    """One named set of secret balances, as it is read from the ledger or is to be stored there."""
+
     version: int  # 0 if nothing was ever stored
     content: bytes | None = field(repr=False)  # None once closed, which is for good
     expires: date | None = None  # the first day on which `close_expired` closes them; open ones need it
@@ -56,7 +59,7 @@ def require_unchanged(page: Page, account: str, balances: Mapping[str, Balances]
 
 
 def put(page: Page, account: str, balances: Mapping[str, Balances]) -> None:
-    """Replace them, as of the entry that was just appended."""
+    """Store these balances, with the entry that was just appended as their version."""
     for name, new in balances.items():
         content = new.content or b""
         page.sql.run(

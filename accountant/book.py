@@ -1,4 +1,4 @@
-"""A ledger's content, through transactions that notice when it has been replaced or rolled back."""
+"""Reading and writing the ledger's tables, in transactions that notice a replaced or rolled-back ledger."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ class Page:
         return found[name]
 
     def analyst_by_credential(self, credential: str) -> Analyst | None:
-        """Also one who is disabled or removed."""
+        """The analyst who has this credential, even one who is disabled or removed."""
         rows = self.sql.run("SELECT min(name) FROM ledger_analysts WHERE credential = ?", [credential])
         return self.analyst(rows[0][0]) if credential and rows[0][0] else None
 
@@ -162,7 +162,7 @@ def decode_analyst(
 
 
 class Book:
-    """Remembers the newest entry that it has seen, and refuses a ledger that no longer holds it."""
+    """Opens transactions on a ledger. It refuses one that lacks the newest entry that it has seen there."""
 
     def __init__(self, store: Store) -> None:
         self.store = store

@@ -104,7 +104,7 @@ class Request:
     max_share: Fraction | None = None  # of the budget
 
     def allows(self, share: Fraction) -> bool:
-        """A quote's share is rounded on its way to the client, which the last billionth makes up for."""
+        """Whether this share is within `max_share`, allowing a billionth for a quote's rounding."""
         return self.max_share is None or share <= self.max_share * Fraction(10**9 + 1, 10**9)
 
     def logged(self, limit: int) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""One charge, inside a write transaction: the filters, the log's entry and the new balances."""
+"""Making one charge in a write transaction: check every balance, log the charge, and update the balances."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class Purchase:
 
     @property
     def periods(self) -> set[str]:
-        """Those whose balances the keys draw on."""
+        """The periods whose balances pay for the keys."""
         return {period for key in self.costs if self.costs[key] for period in self.scope(key).split(",")}
 
     def scope(self, key: str) -> str:
@@ -175,7 +175,7 @@ def _draws(page: Page, purchase: Purchase, keys: Collection[str]) -> dict[str, s
 
 
 def _own_epsilon(budget: Budget, costs: Sequence[Cost], amount: Fraction) -> float:
-    """The ε of one statement alone. For pure releases, their sum is one too, and often the smaller."""
+    """The ε of one statement alone. For pure releases the sum of their ε is also valid, and often less."""
     bases = [cost.base if isinstance(cost, Approximate) else cost for cost in costs]
     pure = [base.epsilon for base in bases if isinstance(base, Pure)]
     by_rule = budget.epsilon_at(amount)

@@ -1,4 +1,4 @@
-"""How much of the sample a release can show, as far as overfitting goes. No privacy decision rests on it."""
+"""How much a release can reveal of the sample, for the bounds on overfitting. Privacy does not rest on it."""
 
 from __future__ import annotations
 

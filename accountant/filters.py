@@ -20,7 +20,10 @@ _MOST_NAMED = 6
 
 
 class Filters:
-    """Call `require`, and then `pay` with the same shares or fewer. With no standing, the caps alone pay."""
+    """The balances that one charge draws on. Without a standing, only the caps pay.
+
+    Call `require` to check that each has room, and then `pay` with the same shares or fewer.
+    """
 
     def __init__(self, page: Page, cap: Account, standing: Standing | None = None) -> None:
         self._page, self._standing, self._rule = page, standing, cap.budget.rule
@@ -56,14 +59,17 @@ class Filters:
             raise BudgetExhausted(message, by_cap=not own, periods=periods, lasting=lasting)
 
     def pay(self, shares: Shares) -> Mapping[str, Spent]:
-        """Returns by account what is due from its lasting balance, which the caller stores with its tally."""
+        """Update all but the lasting balances, and return by account what is due from those.
+
+        The caller stores each lasting balance together with its tally.
+        """
         due = {purse: Spent(*self.price(costs)) for purse, costs in shares.items()}
         others = due.keys() - self._lasting.keys()
         spending.put(self._page, {purse: self._spent[purse].plus(due[purse]) for purse in others})
         return defaultdict(Spent, {purse.payer: due[purse] for purse in due.keys() - others})
 
     def _denial(self, failed: Purse, shares: Shares, periods: Sequence[str]) -> str:
-        """Its figures come only from the analyst's own balances."""
+        """The message of a denial. Its figures come only from the analyst's own balances."""
         when = f" for {_listed(periods)}" if failed.period else ""
         if failed.payer == CAP:
             start = f"the overall privacy budget, which all analysts share, is exhausted{when}"

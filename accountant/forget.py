@@ -1,4 +1,4 @@
-"""Dropping old statements' text, and the keys of answers that are gone, each with its salt."""
+"""Erasing old statements' text, and the keys of answers that are gone, together with their salts."""
 
 from __future__ import annotations
 

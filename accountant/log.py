@@ -52,7 +52,7 @@ class HistoryItem:
     inputs: str = ""  # as in its request
 
     def paid(self, rule: str, *, of_cap: bool = False) -> dict[str, Fraction]:
-        """By period, what the budget paid, or the cap."""
+        """What the budget paid in each period, or with `of_cap` what the cap paid."""
         if not self.items:
             return {LASTING: self.cap_amount if of_cap else self.amount}
         costs = defaultdict(list)
@@ -105,7 +105,7 @@ def read_log(
 
 
 def _item(seq: int, time: str, kind: str, analyst: str, logged: str, *rest: str | None) -> HistoryItem:
-    """`rest` is the entry's text, then its outcome and the text of that."""
+    """One item of the log. `rest` is the entry's text, then its outcome and the outcome's text."""
     body = json.loads(logged)
     start = (seq, datetime.fromisoformat(time), kind, analyst)
     if kind == OMITTED:

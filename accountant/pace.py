@@ -19,7 +19,7 @@ _HORIZON_DAYS = 36_500
 
 @dataclass(frozen=True, slots=True)
 class Pace:
-    """Shares are of the budget at its present size."""
+    """How fast a budget is being spent. The shares are of the budget at its present size."""
 
     by_month: dict[str, Fraction]  # of the lasting balance, by the month of the charge, in UTC
     by_period: dict[str, Fraction]  # of each period's own balance
@@ -27,7 +27,7 @@ class Pace:
 
     @property
     def shown(self) -> dict[str, Fraction]:
-        """By period of the data where budgets renew, and otherwise by month of the calendar."""
+        """The spending to show: by period of the data where budgets renew, and otherwise by month."""
         return self.by_period or self.by_month
 
 

@@ -17,7 +17,7 @@ def is_unspent(page: Page) -> bool:
 
 
 def adopted(page: Page, wanted: Calendar) -> Calendar:
-    """The pinned calendar, with as much of the wanted one as changes no guarantee that was given."""
+    """The pinned calendar, with those parts of the wanted one that change no guarantee already given."""
     pinned, known = page.pins.calendar, page.pins.protection
     if pinned == Calendar() and is_unspent(page):
         return wanted
@@ -35,12 +35,12 @@ def calendar_notes(old: Calendar, new: Calendar) -> list[str]:
 
 
 def changes_renewal(old: Pins, new: Calendar) -> bool:
-    """Whether it gives any row other balances than it had. A new table's rows had none."""
+    """Whether the new calendar would charge any existing table's rows to other balances than before."""
     return bool((old.calendar.renew or new.renew) and old.calendar.differences(new, old.protection))
 
 
 def meaning(old: Calendar, new: Calendar) -> str:
-    """What such a change does to the guarantee, once something has been spent."""
+    """A warning of what a change of renewal does to the guarantee, once something has been spent."""
     if new.renew is None:
         return (
             "budgets stopped renewing. What the periods have paid still counts in the guarantee for a person"
@@ -69,7 +69,7 @@ def overspent(page: Page, caps: Mapping[str, DataCap]) -> list[str]:
 
 
 def uncounted(page: Page, caps: Mapping[str, DataCap], removed: Collection[str]) -> list[str]:
-    """The ledger knows a table by its name, so it cannot tell a renamed one from a new one."""
+    """Warnings for the caps that lose a table, which may only have been renamed."""
     return [
         f"the cap {name} no longer counts what was spent on {', '.join(sorted(gone))}."
         " If those rows are served under another name, lower the cap by that much"
@@ -83,7 +83,7 @@ def cap_in_words(cap: DataCap | None) -> str:
 
 
 class CapChange:
-    """A data set's balance is all that its tables were ever charged, so a new cap starts from the log."""
+    """Works out the balances of data sets' new caps from the log: all that their tables were ever charged."""
 
     def __init__(self, book: Book, wanted: Mapping[str, DataCap]) -> None:
         with book.read() as page:

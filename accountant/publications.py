@@ -1,7 +1,8 @@
 """Releases that are made once for everyone, and that only the caps pay for.
 
-Those of a table are charged and stored like any others, on an account that no analyst has. Its budget
-follows the cap's, so it never binds, and its balance is what a reader of that table has seen for free.
+A table's publications are charged and stored like other releases, on an account that belongs to no analyst.
+That account's budget equals the cap, so it never denies a charge. Its spending is what a reader of the table
+has seen for free.
 """
 
 from __future__ import annotations
@@ -32,7 +33,7 @@ class Publisher(Accountant):
         self._table = table
 
     def open_account(self, reason: str | None = None) -> None:
-        """Call it before a charge."""
+        """Create the publications' account, or bring its budget up to the cap. Call it before a charge."""
         with self.book.write() as page:
             standing, cap = self._standing(page, "")
             own = replace(standing.balance, budget=cap.budget)
@@ -69,7 +70,7 @@ def seen_by(page: Page, account: str) -> list[Account]:
 
 
 def with_seen(page: Page, account: Account) -> Account:
-    """The account as if it had paid for those itself, for the bounds on its analysts' overfitting."""
+    """The account as if it had paid for the publications that it can read, for the bounds on overfitting."""
     for one in seen_by(page, account.id):
         paid = [(one.spent, one.delta_spent), *spending.of_payer(page, one.id).values()]
         amount, delta = (sum(parts[1:], parts[0]) for parts in zip(*paid, strict=True))

@@ -1,4 +1,4 @@
-"""The ledger's current state as values: accounts, analysts, and what is pinned."""
+"""The ledger's current state as values: accounts, analysts, log-ins, and the pinned parts of the policy."""
 
 from __future__ import annotations
 
@@ -105,7 +105,7 @@ class Account:
         return max(0, (1 - self.share_spent) * self.budget.queries // 1)
 
     def admits(self, amount: Fraction, delta: Fraction) -> bool:
-        """The filter."""
+        """Whether the budget has room for this further spending. This is the privacy filter."""
         return (
             self.spent + amount <= self.budget.capacity and self.delta_spent + delta <= self.budget.delta_keys
         )
@@ -140,7 +140,7 @@ def decode_account(id: str, budget: str, spent: str, delta_spent: str, tally: st
 
 @dataclass(frozen=True, slots=True)
 class Terms:
-    """What sets an analyst apart, besides their budget and tables."""
+    """An analyst's settings other than their budget and tables, such as a quota."""
 
     standing: bool = False  # their statements are standing ones, unless they say otherwise
     published_only: bool = False  # every charge is denied
@@ -183,7 +183,7 @@ class Analyst:
 
 @dataclass(frozen=True, slots=True)
 class Login:
-    """A way in other than an analyst's password."""
+    """An analyst's token, or an owner's log-in."""
 
     kind: str  # one of LOGIN_KINDS
     id: str  # a token's public part, or an owner's name
@@ -219,7 +219,7 @@ class DataCap(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Calendar:
-    """What decides the period of a row."""
+    """The settings that decide which period a row belongs to."""
 
     renew: str | None = None
     time_zone: str = "UTC"
@@ -236,7 +236,10 @@ class Calendar:
 
 @dataclass(frozen=True, slots=True)
 class Pins:
-    """Who each table protects. A retired table keeps its pin, so that it cannot return changed unnoticed."""
+    """The parts of the policy that the ledger records and enforces, such as who each table protects.
+
+    A retired table keeps its pin, so that it cannot come back changed without anyone noticing.
+    """
 
     protection: Mapping[str, str] = field(default_factory=dict)
     retired: frozenset[str] = frozenset()

@@ -1,4 +1,4 @@
-"""Every balance, rebuilt from the log's raw costs."""
+"""Rebuilding every balance from the raw costs in the log, for `verify`."""
 
 from __future__ import annotations
 

@@ -1,7 +1,8 @@
-"""Keeping out of the chain whatever can hold a person's id, so that it can be dropped later.
+"""Keeping whatever can hold a person's id out of the hash chain, so that it can be erased later.
 
-A statement's text lies beside its entry, which holds a salted digest. A key is often a digest of such text,
-and so can be guessed: the log knows it by a salted alias. Without its salt, neither says anything.
+A statement's text is stored beside its entry, and the entry holds only a salted digest of it. A key is often
+a digest of such text, and could confirm a guess at it, so the log names each key by a salted alias. Once the
+salt is erased, neither the digest nor the alias reveals anything.
 """
 
 from __future__ import annotations
@@ -35,7 +36,7 @@ def without_text(draft: Draft) -> tuple[Draft, tuple[str, str] | None]:
 
 
 def alias(key: str, salt: str | None) -> str:
-    """A key without a salt is from an older format, or has been replaced by its alias."""
+    """The log's name for a key. One without a salt is from an older format, or is an alias already."""
     return key if salt is None else f"#{salted(salt, key)[:32]}"
 
 

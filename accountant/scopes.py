@@ -76,7 +76,7 @@ def data_cap(name: str) -> str:
 
 
 def diary(account: str, period: str) -> str:
-    """The payer that notes what one balance paid on each day, with days for periods. It limits nothing."""
+    """A payer without a limit, which records what one balance paid on each day. Its periods are days."""
     return f"diary:{account}:{period}"
 
 
@@ -92,7 +92,7 @@ def period_of(day: date, renew: str) -> str:
 
 
 def is_retired(versions: Mapping[str, str], current: Mapping[str, str]) -> bool:
-    """`current` gives a removed table an empty version."""
+    """Whether an answer filed under these versions is out of date. A removed table's version is empty."""
     pairs = ((current.get(name, version), version) for name, version in versions.items())
     return any(now != then and not (now and then == ANY_VERSION) for now, then in pairs)
 
@@ -131,7 +131,7 @@ def of_data_caps(items: Iterable[Item], caps: Mapping[str, DataCap]) -> Shares:
 
 
 def _of_day(items: Iterable[Item], account: str, time: str) -> Shares:
-    """Only a key's newest period is noted, since only the present one has a pace."""
+    """The records for the diary. Of a key's periods only the newest is noted, since only it has a pace."""
     shares: Shares = defaultdict(list)
     for item in items:
         periods = item.scope.split(",") if item.cost else []

@@ -1,7 +1,7 @@
-"""The whole ledger as of one entry, read in short transactions while others go on writing.
+"""Reading the whole ledger as it was at one entry, in short transactions, while others go on writing.
 
-That is possible because entries never change, answers, texts and keys are only ever dropped, and each row
-names its entry. What does change is read first, at once.
+That works because entries never change, each row names its entry, and answers, texts and keys are only ever
+dropped. The tables that do change are read first, in one transaction.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The balances besides each account's lasting one: of periods, of teams' members and of data sets."""
+"""The balances other than an account's lasting one: those of periods, of teams' members and of data sets."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def read(page: Page, purses: Collection[Purse]) -> dict[Purse, Spent]:
 
 
 def of_payer(page: Page, payer: str) -> dict[str, Spent]:
-    """By period, in order."""
+    """A payer's spending in each period, in order."""
     rows = page.sql.run("SELECT * FROM ledger_spending WHERE payer = ? ORDER BY period", [payer])
     return {purse.period: spent for purse, spent in decoded(iter(rows)).items()}
 
@@ -64,7 +64,7 @@ class Recount:
         self.totals: defaultdict[Purse, Spent] = defaultdict(Spent)
 
     def step(self, page: Page) -> bool:
-        """Count some more entries. Whether any are left."""
+        """Count some more entries, and return whether any are left."""
         span = [self._done, min(self._done + _ENTRIES_AT_ONCE, page.head.seq)]
         query = f"SELECT * FROM ledger_entries WHERE seq > ? AND seq <= ? AND kind = '{CHARGE}'"
         for entry in map(Entry._make, page.sql.run(query, span)):

@@ -16,10 +16,11 @@ from accountant.scopes import LASTING, Purse, data_cap, member
 
 @dataclass(frozen=True, slots=True)
 class Standing:
-    """It holds nothing of any cap's balance.
+    """An analyst's budget and spending. It holds no cap's balance, so the analyst may see all of it.
 
-    Where budgets renew, its figures are those of the balance with the least left: in a receipt, of those
-    that the keys draw on; otherwise of the lasting one and that of the newest period that was spent on.
+    Where budgets renew, its figures are those of the balance with the least left. A receipt picks among the
+    balances that its keys draw on. Otherwise the choice is between the lasting balance and that of the newest
+    period that was spent on.
     """
 
     analyst: str
@@ -59,7 +60,7 @@ class Standing:
         return self.share_left * self.budget.queries // 1
 
     def admits(self, amount: Fraction) -> bool:
-        """Whether the lasting balance has room. It foresees a denial, and decides nothing."""
+        """Whether the lasting balance has room. This only predicts a denial; the charge itself decides."""
         quota = self.terms.own_quota if self.period is None else None
         within = quota is None or self.quota_spent + amount / self.budget.capacity <= quota
         return within and self.balance.admits(amount, Fraction(0))
@@ -123,4 +124,5 @@ def spent_caps(
 
 
 def tightest(page: Page, lasting: Standing, periods: Collection[str] = ()) -> Standing:
+    """The standing in the balance that has the least left."""
     return min(reversed(by_period(page, lasting, periods)), key=lambda one: one.share_left)

@@ -1,4 +1,4 @@
-"""Answers and mechanisms' states, inside a transaction."""
+"""Storing and reading answers and mechanisms' states, inside a transaction."""
 
 from __future__ import annotations
 
@@ -134,7 +134,7 @@ def settle(
     states: Mapping[str, State],
     balances: Mapping[str, Balances],
 ) -> dict[str, bytes]:
-    """For each key, the first answer that this budget, or any that shares the draw, ever stored."""
+    """Store answers, and return for each key the first that this budget, or one sharing its draw, stored."""
     for name, state in states.items():
         if state.version != version_of(page, account, name):
             raise StateConflict(f"the state {name!r} changed after it was read")

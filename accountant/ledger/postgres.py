@@ -87,9 +87,10 @@ class PostgresStore(Store):
             super().migrate(sql)
 
     def confirm(self) -> None:
-        """A commit whose wait for the standby was cut short can be read, though a failover would lose it.
+        """Make one more commit, and wait for the synchronous standby to confirm it.
 
-        The standby gets commits in order, so one more that it confirms vouches for all before it.
+        A commit whose wait for the standby was cut short can be read, though a failover would lose it. The
+        standby gets commits in order, so a later one that it confirms vouches for all before it.
         """
         with self.read() as sql:
             [(standbys,)] = sql.run("SELECT current_setting('synchronous_standby_names')")
@@ -98,7 +99,7 @@ class PostgresStore(Store):
                 sql.run("UPDATE ledger_meta SET value = value WHERE name = 'format'")
 
     def compact(self) -> None:
-        """Autovacuum frees the room."""
+        """Do nothing, since autovacuum frees the room."""
 
     def close(self) -> None:
         self._reader.close()
@@ -196,7 +197,7 @@ class _Connection:
 
     @contextmanager
     def patient(self, seconds: float) -> Iterator[None]:
-        """Within a transaction, bear that long a silence."""
+        """Within a transaction, wait up to this long for each reply from the server."""
         database = self._open()
         usual, database.seconds = database.seconds, seconds
         try:
@@ -212,7 +213,7 @@ class _Connection:
         self._open().cursor().executemany(statement.replace("?", "%s"), rows)
 
     def shred(self) -> None:
-        """A client cannot: old rows stay in the server's files until their room is used again."""
+        """Do nothing: old rows stay in the server's files until their room is used again."""
 
     def close(self) -> None:
         with self._lock:

@@ -61,7 +61,7 @@ class SqliteStore(Store):
         return bool(tables)
 
     def confirm(self) -> None:
-        """Nothing can be read before it is on the disk."""
+        """Do nothing, since SQLite lets nothing be read before it is on the disk."""
 
     def compact(self) -> None:
         with suppress(LedgerError):  # the free pages are used again in any case
