@@ -64,6 +64,9 @@ class ColumnRows(Sequence[Row]):
     def __iter__(self) -> Iterator[Row]:
         return zip(*self.columns, strict=True)
 
+    def __repr__(self) -> str:
+        return repr(list(self))  # canonical texts hold a digest of it
+
     def only(self, kept: NDArray[np.bool_]) -> ColumnRows:
         if kept.all():
             return self

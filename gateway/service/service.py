@@ -287,7 +287,7 @@ class Service:
             job.standing.budget,
             job.standing.cap,
             self.versions(caller),
-            public.rows,
+            public.facts,
             self._unit_counts,
             job.today,
             job.seal,

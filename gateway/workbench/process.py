@@ -21,6 +21,7 @@ from typing import IO, Any, Self, cast
 from adapters.base import Control, Interrupted
 from gateway.errors import Cancelled, Forbidden, GatewayError, InternalError, Refused, TooLarge, interruption
 from gateway.memory import Hold
+from gateway.util.cache import Cache
 from gateway.util.packed import PackedRows
 from gateway.workbench.protocol import (
     MEGABYTE,
@@ -191,6 +192,7 @@ class Workbench:
         options = {"tables": tables, "settings": SETTINGS, "limits": asdict(self._limits)}
         self._start = json.dumps(options).encode()
         self._lock = threading.Lock()
+        self.facts: Cache[Rows] = Cache(16 * MEGABYTE)  # about its tables, which never change
         self._closed = False
         self._child = _Child(self._start, self._limits)
 

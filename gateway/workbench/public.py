@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,9 +14,11 @@ from adapters.duckdb.relations import render
 from adapters.tree import Column, Project, Relation, Rows
 from adapters.types import Row
 from gateway.memory import Hold
-from gateway.util.packed import BATCH_VALUES, pack
+from gateway.util.packed import BATCH_VALUES, pack, size_of
 from gateway.workbench import Workbench
 from gateway.workbench.arrays import rendered
+
+_NAMES = re.compile(r"""('[^']*'|"[^"]*")|\bc\d+\b""")  # quoted text, or else a column, whose number varies
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +33,17 @@ class PublicEngine:
         sql, arrays = rendered(tree)
         rows = self.workbench.run(sql, self.control, arrays=arrays)
         return from_engine_rows(rows, [column.type for column in tree.columns])
+
+    def facts(self, tree: Relation) -> list[Row]:
+        """Like `rows`, for the planner, which asks the same of the public tables for many statements."""
+        if (direct := _picked(tree)) is not None:
+            return direct
+        numbers: dict[str, int] = {}
+        key = _NAMES.sub(lambda it: it[1] or f"c{numbers.setdefault(it[0], len(numbers))}", render(tree))
+        if (rows := self.workbench.facts.get(key)) is None:
+            rows = self.rows(tree)
+            self.workbench.facts.put(key, rows, len(key) + size_of(rows))
+        return list(rows)
 
     def result(self, tree: Relation) -> Sequence[Row]:
         """The rows that go to the client."""

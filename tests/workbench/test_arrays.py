@@ -60,3 +60,17 @@ def test_no_later_statement_sees_them(engine):
     assert len(engine.workbench.run(sql, Control(), arrays=arrays)) == 3000
     with pytest.raises(GatewayError, match="does not exist"):
         engine.workbench.run(sql, Control())
+
+
+def test_facts_are_known_again_by_meaning_and_not_by_the_numbers_of_columns(engine):
+    def fact(*texts):
+        return engine.facts(as_sent([types.TEXT] * len(texts), [[text] for text in texts]))
+
+    known = len(engine.workbench.facts._items)
+    assert [fact("c1"), fact("c1"), fact("c2"), fact("'", "c3")] == [
+        [("c1",)],
+        [("c1",)],
+        [("c2",)],
+        [("'", "c3")],
+    ]
+    assert len(engine.workbench.facts._items) == known + 3
