@@ -1,4 +1,4 @@
-"""What the gateway asks of an engine."""
+"""The interface that every engine implements, and the errors that it may raise."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Short ways to write the expressions that every engine supports."""
+"""Helpers that build the tree's common expressions, which every engine supports."""
 
 from __future__ import annotations
 

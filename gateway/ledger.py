@@ -1,4 +1,4 @@
-"""Opening the ledger that a policy names, and holding the policy to what that ledger pins."""
+"""Opening the ledger that a policy names, and checking that the policy agrees with what the ledger pins."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The memory that results take until their clients have read them. A server has one allowance for all."""
+"""Limiting the memory that results take until their clients have read them. All share one allowance."""
 
 from __future__ import annotations
 

@@ -1,6 +1,7 @@
 import compileall
 import gc
 import os
+import shutil
 import signal
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,7 @@ import typer.testing
 from hypothesis import HealthCheck, settings
 
 from gateway.util.process import configure_process
+from tests.support.programs import missing
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # before numpy loads: the workers already fill the cores
 
@@ -46,3 +48,13 @@ def pytest_collection():
     finally:
         gc.freeze()
         gc.enable()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright  # `make test-lowest` runs without it
+
+    if (chromium := shutil.which("chromium")) is None:
+        missing("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)

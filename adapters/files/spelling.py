@@ -1,4 +1,4 @@
-"""From a cell as it was written to its value, in the plain form that any engine's cast reads exactly."""
+"""Turning a cell's text, as it was written, into a plain form that any engine's cast reads exactly."""
 
 from __future__ import annotations
 

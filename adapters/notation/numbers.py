@@ -33,7 +33,7 @@ class NumberFormat:
 
     @property
     def least_digits(self) -> int:
-        """Those before the point that are written even if they are leading zeros."""
+        """The number of digits before the point that are written even if they are leading zeros."""
         return len(self.whole.replace(",", "").lstrip("9"))
 
     @property

@@ -1,4 +1,4 @@
-"""Types, literals and casts in PostgreSQL, which complete its expressions."""
+"""A tree's expressions as PostgreSQL's SQL: the types, literals and casts."""
 
 from __future__ import annotations
 

@@ -38,7 +38,7 @@ _UNREADABLE = ("42", "3F")  # SQLSTATEs: missing, not allowed, or of the wrong k
 
 
 class Transaction:
-    """It connects when first used, so that a stored answer needs no server."""
+    """One statement's transaction. It connects when first used, so a stored answer needs no server."""
 
     def __init__(
         self, pool: Pool, tables: Mapping[str, LiveTable], control: Control, begin: str = BEGIN

@@ -1,4 +1,4 @@
-"""Types, literals, comparisons and casts in Spark, which complete its expressions."""
+"""A tree's expressions as Spark SQL: the types, literals, comparisons and casts."""
 
 from __future__ import annotations
 

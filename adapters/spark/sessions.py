@@ -1,4 +1,4 @@
-"""One Spark Connect session, replaced when the server loses it, whose calls can be given up at any moment."""
+"""The Spark Connect session. It is replaced if the server loses it, and its calls can be cancelled."""
 
 from __future__ import annotations
 

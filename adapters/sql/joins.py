@@ -1,4 +1,4 @@
-"""Two joins that the gateway often makes, in forms that give the same rows and need no join."""
+"""Rewriting two kinds of join that the gateway often makes into forms that need no join."""
 
 from __future__ import annotations
 

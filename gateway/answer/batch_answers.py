@@ -1,4 +1,4 @@
-"""A batch's stored answers, as noisy totals for the cells that its query asks for."""
+"""Turning a batch's stored answers into noisy totals for the cells that its query asks for."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a statement asks the gate to charge, what that comes to, and what to try when it is denied."""
+"""Working out what to ask the gate to charge for a statement, and what to suggest if that is denied."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a statement is answered with, and the interface of each way to answer it."""
+"""The `Route` interface, for each way to get a statement's noisy numbers, and the values that it takes."""
 
 from __future__ import annotations
 
@@ -51,12 +51,12 @@ class Draws:
 
     @property
     def worked_on(self) -> frozenset[str]:
-        """Those that its private run may spend time on."""
+        """The keys that the statement's private run may spend time on."""
         return self.keys if self.reads_tables else self.due
 
     @property
     def name(self) -> str:
-        """It is the same when the statement is sent again on the same charge."""
+        """A name that stays the same when the statement is sent again on the same charge."""
         return digest(" ".join(sorted(self.keys)))[:16]
 
 

@@ -1,4 +1,4 @@
-"""The rows of a grouping, from its stored answers."""
+"""Building the rows of a grouping from its stored answers."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Quantiles in stored answers that hold one plain bisection for each level. Ledgers keep those for good."""
+"""Reading quantiles from stored answers of the older kind, which hold one plain bisection for each level."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where a quantile lies, from noisy probes of its gap: the weight at or below a point, less the rank sought.
+"""Estimating a quantile from noisy probes. A probe's gap is the weight up to a point, less the rank sought.
 
 Arrays of probes have a row for each probe and a column for each cell.
 """

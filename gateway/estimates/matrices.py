@@ -23,5 +23,5 @@ def with_eigenvalues(matrices: Floats, change: Callable[[Floats], Floats]) -> Fl
 
 
 def square_root(covariances: Floats) -> Floats:
-    """That of the nearest matrix which can be a covariance. Noise may have made these impossible."""
+    """The square root of the nearest valid covariance matrix, since noise may have made these invalid."""
     return with_eigenvalues(covariances, lambda values: np.sqrt(np.maximum(values, 0)))

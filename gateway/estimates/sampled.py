@@ -27,7 +27,7 @@ def is_of_totals(estimator: Estimator) -> bool:
 
 @dataclass(frozen=True)
 class Sampled(Assessment):
-    """Its margins include sampling error, by the delta method."""
+    """An estimate whose margins include sampling error, by the delta method."""
 
     queries: Sequence[StatisticalQuery]
     factors: Floats  # for each cell and query, how far each independent part of the sampling error moves it

@@ -1,4 +1,4 @@
-"""Aggregates that are worked out from another."""
+"""Aggregates that are computed from another aggregate, such as a multiple of a sum."""
 
 from __future__ import annotations
 

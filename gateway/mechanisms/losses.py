@@ -113,7 +113,7 @@ class Hinge(Loss):
         return times(_side(label), clamp(times(short, build.double(0.5 / _HINGE_WIDTH)), 0.0, 1.0))
 
     def curvature(self, predicted: Expr, label: Expr) -> Expr:
-        """That of a parabola which lies above the loss, so that no step can make it worse."""
+        """The curvature of a parabola that lies above the loss, so that no step can make the loss worse."""
         distance = clamp(build.apply("abs", _shortfall(predicted, label)), _HINGE_WIDTH, None)
         return build.apply("div", build.double(0.5), distance)
 

@@ -1,4 +1,4 @@
-"""Places from 0 to 1, which stand for values in the search for a quantile, and the bins that hold them."""
+"""Mapping values to places from 0 to 1, on which the search for a quantile runs, and binning those places."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _ROOMS = np.array([1, *(0.1875 / knot for knot in range(1, 10))])
 
 @dataclass(frozen=True)
 class Scale:
-    """It gives the more places to a range of values, the likelier a quantile is to lie there.
+    """A map from places to values, which gives more places to the ranges where a quantile is likelier to lie.
 
     Without both bounds it is logarithmic. With them it is even, except that it stretches more and more
     towards zero, so that small values are resolved in proportion to their size however loose the bounds are.
@@ -132,7 +132,7 @@ class Bins:
 
     @property
     def parts(self) -> float:
-        """Of the whole scale, in the finest bins. A probe's point is its place times this."""
+        """How many of the finest bins span the whole scale. A probe's point is its place times this."""
         return 2.0**self._finest
 
     def formula(self, value: Expr) -> Formula:

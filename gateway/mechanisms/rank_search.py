@@ -52,13 +52,13 @@ class Target:
         return np.ceil(self.fraction * rows - 1e-9) - 0.5 if self.precise else self.fraction * sizes
 
     def share(self, sizes: Floats) -> Floats | float:
-        """Its part in its level's value."""
+        """The weight of this target in the value of its level."""
         after = self.fraction * (np.maximum(np.rint(sizes), 1) - 1) % 1
         return 1 if self.row is None else after if self.row else 1 - after
 
 
 class RankSearch:
-    """It draws once for the sizes, and then once for each target and digit: a probe, or the sizes again."""
+    """One search. It draws the sizes, and then a probe, or the sizes again, for each target and digit."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Answering counts and means alike, however they are written."""
+"""Recognising counts and means that are written in other ways, so that each is measured only once."""
 
 from __future__ import annotations
 

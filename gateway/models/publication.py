@@ -46,7 +46,7 @@ class PublishedColumn:
 
 @dataclass(frozen=True, eq=False)
 class Publication:
-    """Its counts are unbiased, so some are negative. Add them up before making them possible."""
+    """A table's noisy marginals. Counts are unbiased, so some are negative: add them up before clamping."""
 
     id: str  # the same in every process, and of no other draw
     table: str
@@ -89,7 +89,7 @@ class Publication:
         return counts.transpose([whole.index(name) for name in names])
 
     def deviation(self, names: Iterable[str]) -> float:
-        """Of the noise in any one cell of that marginal. The errors of its cells are correlated."""
+        """The noise's standard deviation in any one cell of that marginal. Cells' errors are correlated."""
         return math.sqrt(cell_variance(self.sizes, self.variances, self.ordered(names)))
 
 
@@ -104,7 +104,7 @@ def centred(table: Floats, axes: Iterable[int]) -> Floats:
 
 
 def squared_length(sizes: Mapping[str, int], part: Names) -> float:
-    """Of what one row adds to a residual, wherever the row lies."""
+    """The squared length of what one row adds to a residual, wherever the row lies."""
     return math.prod(1 - 1 / sizes[name] for name in part)
 
 

@@ -1,4 +1,4 @@
-"""A publication's graphical model on the cells of a pmw domain, for a pmw model to start from."""
+"""Starting a pmw model from a publication, by laying its graphical model over the pmw domain's cells."""
 
 from __future__ import annotations
 

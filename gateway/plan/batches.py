@@ -1,4 +1,4 @@
-"""Gathering the query objects over one relation into a batch, and naming each step by its meaning."""
+"""Gathering the query objects over one relation into a batch, and naming each step by what it measures."""
 
 from __future__ import annotations
 

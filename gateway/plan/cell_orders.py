@@ -1,4 +1,4 @@
-"""Deciding which final cells a statement lacks, and how to pay for them. No noisy number has a say in it."""
+"""Deciding which final cells a statement lacks, and how to pay for them. No noisy number affects that."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the shape of a relation says of one person's rows: what fixes what, and what leaves few choices.
+"""Deriving from a relation's shape which values of one person's rows determine or limit which others.
 
 Every expression is put in terms of the tables' columns, through groupings and windows too: a group stands
 for any one of its rows. A plain `object()` stands for which row of a table or a grouping it is.

@@ -1,4 +1,4 @@
-"""An aggregate over many people that depends on the outer row, such as the average of its own region.
+"""Planning an aggregate that depends on the outer row, such as the average of that row's own region.
 
 It is released once for every value that it could be asked for, and then looked up.
 """

@@ -1,4 +1,4 @@
-"""Which days make up each group: the workbench evaluates a statement's times for every one of them."""
+"""Finding which days make up each group, by evaluating the statement's time expressions for every day."""
 
 from __future__ import annotations
 

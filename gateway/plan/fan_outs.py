@@ -1,4 +1,4 @@
-"""The fewest combinations that some things can have, from how many values each leaves to others.
+"""Bounding the number of combinations of some values, from how many values each allows the others.
 
 This is the chain bound under degree constraints: a shortest path through the sets of things that are fixed.
 """

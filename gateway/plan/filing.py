@@ -1,4 +1,4 @@
-"""What the ledger is told of an answer before it is drawn: its size and its versions. Both are public."""
+"""Working out an answer's size and data versions for the ledger, before it is drawn. Both are public."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a grouping's own SQL implies of its values. That needs no noise, and noise must not contradict it."""
+"""Finding the values that a grouping's own SQL implies. They need no noise, and must not be contradicted."""
 
 from __future__ import annotations
 

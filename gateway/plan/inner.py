@@ -1,4 +1,4 @@
-"""Noisy answers that go into another private query, as in `WHERE age > (SELECT avg(age) …)`."""
+"""Planning noisy answers that go into another private query, as in `WHERE age > (SELECT avg(age) …)`."""
 
 from __future__ import annotations
 

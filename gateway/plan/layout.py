@@ -48,7 +48,7 @@ class CellView:
         return {axis: at for axis, at in self.chosen.items() if choice_name(axis, at) not in layout.choices}
 
     def choices(self) -> set[str]:
-        """Their names. Only a layout that made no other choice can serve this view."""
+        """The names of the choices that WHERE makes. Only a layout that made no other can serve this view."""
         return {choice_name(axis, places) for axis, places in self.chosen.items()}
 
     def cells_summed(self, layout: CellLayout) -> int | None:

@@ -1,4 +1,4 @@
-"""The groups that one person can reach under a grouping, and the rows that they can have in each."""
+"""Bounding how many groups one person can be in under a grouping, and how many rows they have in each."""
 
 from __future__ import annotations
 

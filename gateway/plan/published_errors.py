@@ -1,4 +1,4 @@
-"""The errors of values that come from a publication, where the noises of cells go with each other."""
+"""The errors of values that come from a publication, whose cells have correlated noise."""
 
 from __future__ import annotations
 

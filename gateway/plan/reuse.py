@@ -1,4 +1,4 @@
-"""Deciding which stored answers serve a plan, and what is left to buy. No noisy number has a say in it."""
+"""Deciding which stored answers serve a plan, and what is left to pay for. No noisy number affects it."""
 
 from __future__ import annotations
 

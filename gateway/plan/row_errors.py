@@ -1,4 +1,4 @@
-"""The errors of expressions over one relation's rows, and the columns that it gains on the way."""
+"""Computing the errors of expressions over one relation's rows, in extra columns of that relation."""
 
 from __future__ import annotations
 
@@ -108,7 +108,7 @@ class RowErrors:
         return build.when(build.present(value), build.when(is_number, margin, INFINITY))
 
     def error(self, expr: Expr) -> Error | None:
-        """That of an expression which has been resolved; None if it is exact."""
+        """The error of an expression that has been resolved, or None if it is exact."""
         if isinstance(expr, Column | Literal):
             return self._errors.get(expr)
         if id(expr) not in self._found:

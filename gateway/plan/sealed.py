@@ -1,4 +1,4 @@
-"""What a statement learns of the seal: its date in a notice, and `max(time)`."""
+"""Giving a statement the last sealed day: in a notice, and as the value of `max(time)`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A measure over spans of sealed days, and the batches that measure some of them."""
+"""A series: one measure over several spans of sealed days, and the batches that measure those spans."""
 
 from __future__ import annotations
 
@@ -89,7 +89,7 @@ class Series:
 
     @property
     def unit_kind(self) -> str | None:
-        """Of the ids by which a person's balance is found again; None if there are none."""
+        """The type of the ids by which a person's balance is found again, or None if there are none."""
         table = self.context.schema[self.line.scan.table]
         while table.via:
             table = self.context.schema[table.via.table]
@@ -174,7 +174,7 @@ class Series:
         }
 
     def batch(self, queries: Queries, spans: Sequence[Span], *, for_limits: bool = False) -> QueryBatch:
-        """Its first key is the place of the span, and the others are the measure's."""
+        """A batch for these spans. Its first key numbers the span, and the rest are the measure's."""
         whole, place = hull(spans), build.new_column(BIGINT, "span of days")
         dates = [self.line.day, *(build.cast(it, DATE) for it in [self.line.cohort] if it)]
         rows: list[Row] = [(*days, at) for at, span in enumerate(spans) for days in _listed(span)]

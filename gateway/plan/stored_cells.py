@@ -45,7 +45,7 @@ def listed(spans: Sequence[Span], restated: Callable[[Span], str]) -> list[list[
 
 
 def releases(shelf: Shelf, name: str, span: Span, through: date) -> dict[str, bytes]:
-    """Those that may have a cell within the span, oldest first. It lists no key of an earlier year."""
+    """The stored releases that may have a cell within the span, oldest first. Earlier years are not read."""
     years = range(span.first.year, through.year + 1)
     keys = [key for year in years for key in shelf.keys(f"cells/{name}/{year:04}")]
     keys = [
@@ -86,7 +86,7 @@ class StoredCells:
                         self._from[span.first].append(Cell(age, span, name, release, row))
 
     def budgets_in(self, month: Span) -> list[Budget]:
-        """Those that priced the charges under which its days were released, newest first."""
+        """The budgets that priced the charges under which the month's days were released, newest first."""
         return [*dict.fromkeys(it for day, it in reversed(self._budgets) if month.first <= day <= month.last)]
 
     def sum_for(self, span: Span, *, adds_up: bool) -> list[Cell] | None:

@@ -1,4 +1,4 @@
-"""Telling when a grouping is one measure taken over several spans of days, however its dates are spelled.
+"""Recognising a grouping as one measure over several spans of days, however its dates are written.
 
 The conditions and keys that speak of time are taken out, and the workbench evaluates them for every day.
 """

@@ -1,4 +1,4 @@
-"""What a statement does with a grouping's values, as far as that changes the best way to clip them."""
+"""Finding how a statement uses a grouping's values, where that changes the best way to clip them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The kinds of value that a policy's keys take. Each says what it expected when it gets another."""
+"""The types of the values in a policy. Each gives an error that says what it expected."""
 
 from __future__ import annotations
 

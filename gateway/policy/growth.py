@@ -1,4 +1,4 @@
-"""A guess, from names and types alone, at the column by which a table grows."""
+"""Guessing, from names and types alone, which column a table grows by."""
 
 from __future__ import annotations
 

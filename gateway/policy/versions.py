@@ -1,4 +1,4 @@
-"""The version of the data, by which stored answers give way to new ones."""
+"""The version of the data. When it changes, stored answers are retired."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def version_of(policy: Policy, table: str, now: datetime) -> str:
 
 
 def table_version(data_version: str, fingerprint: str) -> str:
-    """It changes whenever the table's stored answers and states must be retired."""
+    """A table's version, which changes whenever its stored answers and states must be retired."""
     return f"{data_version} {fingerprint}"
 
 

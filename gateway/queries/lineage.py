@@ -1,4 +1,4 @@
-"""Which columns say whose row it is.
+"""Tracing which columns of a relation identify the person whom a row belongs to.
 
 This decides what a query means and whether to refuse it. Privacy does not rest on it: the barrier ties
 every private row to its unit whatever is concluded here.

@@ -1,4 +1,4 @@
-"""One shape for the rows under a grouping, however they were nested and named."""
+"""Rewriting the rows under a grouping into one normal form, however they were nested and named."""
 
 from __future__ import annotations
 

@@ -88,7 +88,7 @@ class Grouping(Relation):
         return (*named, *self.margins, self.set_number)
 
     def with_arguments(self) -> Relation:
-        """Its input's rows, with every expression that it computes from them."""
+        """The input's rows, with every expression that the grouping computes from them."""
         exprs = [expr for _, expr in self.keys]
         exprs += [part for _, fold in self.folds for part in (*fold.args, fold.where) if part is not None]
         return Project(self.input, tuple((build.new_column(expr.type), expr) for expr in exprs))

@@ -19,7 +19,7 @@ _ENDS_EARLIER = "If the data ends earlier, state its last day as sealed_through 
 
 
 def empty_day_warnings(adapter: Adapter, schema: Schema, before: date | None, through: date) -> list[str]:
-    """Of the days that are sealed after `before`, and at least of the last."""
+    """Warnings for the empty days that were sealed after `before`. The last sealed day is always checked."""
     first = min(before + DAY, through) if before else through
     warnings = []
     for table in schema.values():
@@ -35,7 +35,7 @@ def empty_day_warnings(adapter: Adapter, schema: Schema, before: date | None, th
 
 
 def empty_days(adapter: Adapter, table: TableSchema, first: date, last: date) -> list[date]:
-    """Those from the `min` of its time column on. A table without one has none."""
+    """The days in this range on which the table has no rows, from the `min` of its time column on."""
     if table.time is None:
         return []
     declared = table.column(table.time)

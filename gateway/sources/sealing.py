@@ -1,4 +1,4 @@
-"""The seal of one open source: what its policy calls complete, held to what the ledger remembers."""
+"""The last sealed day of one open source: what the policy calls complete, checked against the ledger."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What probes have found out about the source. A probe reads no row, so that depends on nobody's data."""
+"""The source's health, as probes last found it. A probe reads no row, so this depends on nobody's data."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Watch:
         self._down_at = None
 
     def refuse_if_down(self) -> None:
-        """It asks the source again, so that service resumes with the source, and not with the next probe."""
+        """Raise if the source is still down. It asks again, so that service need not wait for a probe."""
         if (table := self._down_at) is not None:
             try:
                 self._probe(table)

@@ -1,4 +1,4 @@
-"""Arguments that must be constants, and their checks, so that no row can be the first to find a fault."""
+"""Checking the arguments that must be constants, so that a fault in one never waits for a row to show it."""
 
 from __future__ import annotations
 

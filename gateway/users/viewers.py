@@ -1,4 +1,4 @@
-"""Whom a service account may act for. Everything here may raise LedgerError."""
+"""Deciding which viewers a service account may act for. Everything here may raise LedgerError."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What every request can reach."""
+"""The server's state that every request can reach."""
 
 from __future__ import annotations
 

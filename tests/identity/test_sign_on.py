@@ -1,7 +1,6 @@
 """Single sign-on against a real provider: the console in Chromium, the HTTP API and the SQL port."""
 
 import json
-import shutil
 import signal
 import time
 from base64 import urlsafe_b64decode, urlsafe_b64encode
@@ -13,12 +12,11 @@ import psycopg
 import pytest
 from joserfc import jwt
 from joserfc.jwk import OctKey
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from gateway.users.sso import ProviderDown
 from gateway.users.sso import provider as published
 from tests.identity.provider import API, NOWHERE, OTHER_API, SECRET, ProviderProcess, new_key
-from tests.support.programs import missing
 from tests.support.server import PASSWORD
 from tests.web.support import BY_REGION, MARKUP, WebProcess, write_example
 
@@ -76,14 +74,6 @@ def reconfigure(web):
 
     yield change
     change("", "")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if (chromium := shutil.which("chromium")) is None:
-        missing("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

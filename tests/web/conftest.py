@@ -1,11 +1,9 @@
 import os
-import shutil
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
-from tests.support.programs import missing
 from tests.web.support import WebProcess, write_example
 
 
@@ -20,16 +18,6 @@ def web(tmp_path_factory):
 @pytest.fixture
 def name(web):
     return web.analyst()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright  # `make test-lowest` runs this folder without it
-
-    if (chromium := shutil.which("chromium")) is None:
-        missing("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

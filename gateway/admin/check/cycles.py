@@ -1,4 +1,4 @@
-"""Prices follow the calendar, so one month of refreshes that were played stands for all later ones."""
+"""Forecasting later refreshes from one simulated month, which works because prices follow the calendar."""
 
 from __future__ import annotations
 

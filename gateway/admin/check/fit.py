@@ -1,4 +1,4 @@
-"""Exact counts of what the policy's limits will change. For the owner alone."""
+"""Counting exactly how much of the data exceeds the policy's limits. The counts are for the owner alone."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def table_fit(adapter: Adapter, schema: Schema, table: TableSchema) -> TableFit:
 
 
 def exceeded_limits(table: TableSchema, fit: TableFit, used: Collection[str]) -> Iterator[str]:
-    """Those of the table, and of its `used` columns, that some of the data goes past."""
+    """The limits of the table, and of its `used` columns, that some of the data exceeds."""
     if fit.excess_rows:
         yield f"{table.name}.max_rows (it cuts {rough_percent(fit.excess_rows / fit.rows)} of the rows)"
     for it in fit.columns:

@@ -1,4 +1,4 @@
-"""How far back a statement reads. One that reads all history exhausts even budgets that renew."""
+"""Finding how far back a statement reads. One that reads all history exhausts even budgets that renew."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Names in the SQL that the owner is shown."""
+"""Quoting names in the SQL that `gateway check` shows to the owner."""
 
 from __future__ import annotations
 

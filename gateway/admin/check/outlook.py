@@ -1,4 +1,4 @@
-"""When daily refreshes end a budget, and what would make it last."""
+"""Forecasting when daily refreshes will exhaust a budget, and what would make it last."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def check_until(today: date, until: date) -> None:
 
 
 def look_ahead(forecasts: Sequence[Forecast], rehearsal: Rehearsal, today: date, until: date) -> Outlook:
-    """It adds to the notes of the statements."""
+    """Simulate daily refreshes through `until`. This also adds notes to the statements' forecasts."""
     policy = rehearsal.policy
     questions = {it: it.question for it in forecasts if it.question and not it.error}
     found, if_standing = refreshed(questions, rehearsal, today, until), None

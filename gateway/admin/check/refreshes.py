@@ -1,4 +1,4 @@
-"""What statements cost when they are asked again each day, from playing those days on the real service."""
+"""Finding what statements cost when they are asked each day, by simulating those days on the real service."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ class Refreshes:
         return found
 
     def share(self, statement: Forecast | None = None) -> float:
-        """Of the balance that pays most."""
+        """The share that the refreshes take of the balance that pays most."""
         return max(self.totals(statement).values(), default=0.0)
 
 

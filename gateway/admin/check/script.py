@@ -1,4 +1,4 @@
-"""A file of SQL, as the statements that it would put to the gateway."""
+"""Reading a file of SQL into the statements that it would send to the gateway."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Columns that would be numbers or dates, but for one word that stands for a missing value."""
+"""Finding columns that would be numbers or dates, except for one word that marks a missing value."""
 
 from __future__ import annotations
 

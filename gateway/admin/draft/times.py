@@ -1,4 +1,4 @@
-"""The column by which each table grows."""
+"""Choosing the `time` column by which each table of a draft grows."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A workload at a price, as one measurement. A mistake here costs only accuracy."""
+"""Turning the marginals to publish, and a price, into one measurement. A mistake here costs only accuracy."""
 
 from __future__ import annotations
 
@@ -45,14 +45,14 @@ class Order:
 
     @cached_property
     def name(self) -> str:
-        """Equal orders of one version have the same."""
+        """A name that is the same for equal orders on one version of the table."""
         return digest(json.dumps([self._description, self.workload.marginals, str(self.cost.mu_squared)]))[
             :24
         ]
 
     @property
     def deviations(self) -> dict[Names, float]:
-        """Of the total, and of a cell of each marginal."""
+        """The noise's standard deviation in the total, and in one cell of each marginal."""
         sizes, marginals = self.workload.sizes, ((), *self.workload.marginals)
         return {one: math.sqrt(cell_variance(sizes, self._variances, one)) for one in marginals}
 

@@ -1,4 +1,4 @@
-"""One publication: its price and margins, which are free, and then its charge and its draw."""
+"""Making one publication: first its price and margins, which are free, and then its charge and its draw."""
 
 from __future__ import annotations
 

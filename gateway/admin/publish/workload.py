@@ -59,7 +59,7 @@ def section_mistakes(policy: Policy, schema: Schema, sealed_through: date | None
 
 
 def workload_of(schema: Schema, table: str, section: PublishPolicy) -> Workload:
-    """It raises Mistake. The order in which the section names things changes nothing."""
+    """The marginals that a `publish` section asks for, whatever its order. A wrong section raises Mistake."""
     key, known = ("tables", table, "publish"), {column.name: column for column in schema[table].columns}
     named = {"columns": section.columns, "marginals": [name for one in section.marginals for name in one]}
     for part, listed in (named | {"bins": section.bins}).items():

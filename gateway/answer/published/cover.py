@@ -1,4 +1,4 @@
-"""The counts and sums of a statement as linear functions of published cells, or the reason why not."""
+"""Writing a statement's counts and sums as linear functions of published cells, or saying why that fails."""
 
 from __future__ import annotations
 

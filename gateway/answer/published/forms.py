@@ -29,7 +29,7 @@ class Form:
         return np.bincount(self.groups, counts * self.weights, self.size).astype(np.float64)
 
     def merged(self, places: Places, size: int, times: Floats | None = None) -> Form:
-        """Its totals, each `times` a factor, added up into others. A place of -1 leaves one out."""
+        """The form with its totals multiplied by `times` and added up by place. A place of -1 drops one."""
         groups = places[self.groups]
         kept, weights = groups >= 0, self.weights if times is None else self.weights * times[self.groups]
         return replace(self, cells=self.cells[kept], groups=groups[kept], weights=weights[kept], size=size)
@@ -37,7 +37,7 @@ class Form:
     def covariance(
         self, other: Form, places: Places | None = None, variances: Mapping[Names, float] | None = None
     ) -> Floats:
-        """Of each total with the other's at the same place, or at `places`.
+        """The covariance of each total with the other form's at the same place, or at `places`.
 
         Centring multiplies by (δ − 1/n) on each axis. Written out, that leaves one product of the two forms
         for each set of columns that they share, with the other columns summed away.

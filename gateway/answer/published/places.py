@@ -1,4 +1,4 @@
-"""In which places of a published column an expression may differ from one row to the next.
+"""Finding the bins of a published column within which an expression can differ from row to row.
 
 A bin holds many values, and so does a place for values outside the policy's. An expression can be worked
 out from the value that stands for such a place only if all the others would give the same.

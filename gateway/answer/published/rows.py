@@ -1,4 +1,4 @@
-"""The further columns by which margins follow published values through the rest of a statement."""
+"""Extra columns that carry the errors of published values through the rest of a statement."""
 
 from __future__ import annotations
 

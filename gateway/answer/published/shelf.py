@@ -1,4 +1,4 @@
-"""Publications as the ledger keeps them. Ledgers keep them for good, so the format only ever grows."""
+"""Storing and finding publications in the ledger. Old ones must stay readable, so the format only grows."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _CACHE_BYTES = 256_000_000
 
 
 def prefix_of(version: str) -> str:
-    """Of the keys of all that is published of one version of a table."""
+    """The prefix of the keys of everything that is published from one version of a table."""
     return f"publication/{filed(version)}/"
 
 

@@ -1,4 +1,4 @@
-"""Whose each made-up row is, and the keys that join it to the other tables."""
+"""Assigning each made-up row to a made-up person, and giving it the keys that join it to other tables."""
 
 from __future__ import annotations
 

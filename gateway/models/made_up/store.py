@@ -34,7 +34,7 @@ class MadeUpStore:
 
     @contextmanager
     def workbench(self, tables: Mapping[str, Recipe | None], control: Control) -> Iterator[Workbench]:
-        """One that has all these tables. Those without a recipe are public."""
+        """A workbench that has all these tables. The tables without a recipe are public ones."""
         if (workbench := self._taken(tables)) is None:
             with self._turns.take("making", control), obeying(control):
                 workbench = self._taken(tables) or self._replaced(self._files_for(tables))

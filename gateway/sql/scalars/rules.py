@@ -1,4 +1,4 @@
-"""What the rules for operators and functions are made of."""
+"""The building blocks of the rules that bind operators and functions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What to say of a function that is not here."""
+"""The error and the hint for a call of a function that the gateway does not have."""
 
 from __future__ import annotations
 

@@ -24,7 +24,7 @@ def admit_token(accountant: Accountant, policy: Policy, token: str) -> str:
 
 
 def admit(accountant: Accountant, policy: Policy, person: Person) -> str:
-    """Their account's name. It is made at their first sign-in, and follows their groups from team to team."""
+    """The person's account name. The account is made at first sign-in, and changes team with their groups."""
     team = _team_of(policy, person)
     if team is None:
         raise SignOnRefused(

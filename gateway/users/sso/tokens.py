@@ -40,7 +40,7 @@ def person_of_token(sso: SsoPolicy, token: str) -> Person:
 
 
 def verified(sso: SsoPolicy, token: str, audience: str) -> dict[str, Any]:
-    """Its claims. Raises SignOnRefused or ProviderDown."""
+    """The claims of a valid token. Otherwise it raises SignOnRefused or ProviderDown."""
     required = jwt.JWTClaimsRegistry(
         leeway=LEEWAY_SECONDS,
         iss={"essential": True, "value": sso.issuer},
