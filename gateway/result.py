@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 from fractions import Fraction
 from typing import Any
 
@@ -50,4 +51,5 @@ class Result:
     quote: Quote | None = None  # of EXPLAIN
     without_margin: tuple[int, ...] = ()  # the places of the columns that are noisy, but have no margin
     made_up: bool = False  # it rests on rows of the `synthetic` schema
+    zone: tzinfo = field(default=UTC, compare=False, repr=False)  # in which a timestamptz is printed
     hold: object = field(default=None, compare=False, repr=False)  # its memory counts while this lives

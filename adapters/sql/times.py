@@ -78,6 +78,7 @@ class TimeRules(Floats):
             "make_interval": lambda _, *parts: self.make_interval(*parts),
             "from_epoch": lambda _, seconds: self.from_epoch(self.only(seconds, "abs({0}) < 1e12")),
             **dict.fromkeys(("to_zone", "from_zone"), self._in_zone),
+            "stored_moment": lambda _, *operands: operands[-1],  # the others only tell its range
             "to_char": lambda call, time, _: self.to_char(
                 time, formats.tokens(constant(call, 1)), zoned=call.args[0].type.zoned
             ),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from datetime import tzinfo
 from decimal import Decimal
 from typing import Any
 
@@ -29,7 +30,7 @@ def show_table(result: Result) -> None:
     columns = [
         _aligned(
             [
-                _cell(row[i], margin[i], column.oid, i in result.without_margin)
+                _cell(row[i], margin[i], column.oid, i in result.without_margin, result.zone)
                 for row, margin in zip(result.rows, margins, strict=True)
             ]
         )
@@ -65,13 +66,13 @@ def with_margin(value: float | Decimal, margin: float) -> tuple[str, str]:
     return f"{value:z.{min(places, held)}f}", half_width
 
 
-def _cell(value: Any, margin: float | None, oid: int, noisy: bool) -> tuple[str, str]:
+def _cell(value: Any, margin: float | None, oid: int, noisy: bool, zone: tzinfo) -> tuple[str, str]:
     if value is None or margin is None:
-        return value_text(value, oid) or "", "?" * (noisy and value is not None)
+        return value_text(value, oid, zone) or "", "?" * (noisy and value is not None)
     if isinstance(value, int | float | Decimal):
         return with_margin(value, margin)
     return value_text(
-        value, oid
+        value, oid, zone
     ) or "", f"{with_margin(0, margin)[1]} {'days' if oid == pgtypes.DATE else 's'}"
 
 

@@ -74,7 +74,7 @@ def _as_json(losses: Result, names: Sequence[str], learner: str, choice: RuleCho
     return {
         "learner": learner,
         "rules": list(names),
-        "periods": [to_text(row[0], losses.columns[0].oid) for row in losses.rows],
+        "periods": [to_text(row[0], losses.columns[0].oid, losses.zone) for row in losses.rows],
         "losses": [row[1:] for row in losses.rows],
         "margins": losses.margins and [margins[1:] for margins in losses.margins],
         "confidence": losses.confidence,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, tzinfo
 from decimal import Decimal
 from itertools import repeat
 from typing import Any
@@ -21,7 +22,7 @@ def csv_pieces(result: Result) -> Iterator[str]:
     oids = [column.oid for column in result.columns]
     yield csv_text([column.name for column in result.columns], ())
     for batch in batches_of(result.rows):
-        first, *rest = (list(map(value_text, row, oids)) for row in batch)
+        first, *rest = (list(map(value_text, row, oids, repeat(result.zone))) for row in batch)
         yield csv_text(first, rest)
 
 
@@ -29,7 +30,10 @@ def json_pieces(result: Result, standing: Standing, more: Mapping[str, object]) 
     """The text of `answer_json` with further members, a batch of rows at a time."""
     oids = [column.oid for column in result.columns]
     lists: dict[str, Iterable[object]] = {
-        "rows": ([list(map(json_value, row, oids)) for row in batch] for batch in batches_of(result.rows)),
+        "rows": (
+            [list(map(json_value, row, oids, repeat(result.zone))) for row in batch]
+            for batch in batches_of(result.rows)
+        ),
         "margins": batches_of(result.margins or repeat((None,) * len(oids), len(result.rows))),
     }
     members = {**answer_json(replace(result, rows=(), margins=None), standing), **more}
@@ -44,7 +48,7 @@ def json_pieces(result: Result, standing: Standing, more: Mapping[str, object]) 
 
 def texts_of(result: Result) -> tuple[list[str], Iterable[list[str | None]]]:
     oids = [column.oid for column in result.columns]
-    rows = (list(map(value_text, row, oids)) for row in result.rows)
+    rows = (list(map(value_text, row, oids, repeat(result.zone))) for row in result.rows)
     return [column.name for column in result.columns], rows
 
 
@@ -53,7 +57,7 @@ def answer_json(result: Result, standing: Standing) -> dict[str, object]:
     oids = [column.oid for column in result.columns]
     return {
         "columns": [column.name for column in result.columns],
-        "rows": [list(map(json_value, row, oids)) for row in result.rows],
+        "rows": [list(map(json_value, row, oids, repeat(result.zone))) for row in result.rows],
         "margins": margins_of(result),
         **({"without_margin": list(result.without_margin)} if result.without_margin else {}),
         **({"made_up": True} if result.made_up else {}),
@@ -90,13 +94,13 @@ def margins_of(result: Result) -> Sequence[tuple[float | None, ...]]:
     return result.margins or [(None,) * len(result.columns)] * len(result.rows)
 
 
-def value_text(value: Any, oid: int) -> str | None:
-    return None if value is None else to_text(value, oid)
+def value_text(value: Any, oid: int, zone: tzinfo = UTC) -> str | None:
+    return None if value is None else to_text(value, oid, zone)
 
 
-def json_value(value: Any, oid: int) -> object:
+def json_value(value: Any, oid: int, zone: tzinfo = UTC) -> object:
     if value is None or isinstance(value, bool | int | float | Decimal):
         return value
     if oid in pgtypes.ELEMENT_OF and isinstance(value, tuple | list):
-        return [json_value(item, pgtypes.ELEMENT_OF[oid]) for item in value]
-    return to_text(value, oid)
+        return [json_value(item, pgtypes.ELEMENT_OF[oid], zone) for item in value]
+    return to_text(value, oid, zone)

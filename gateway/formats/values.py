@@ -7,15 +7,15 @@ import math
 import re
 import struct
 from collections.abc import Callable, Sequence
-from datetime import date, datetime
+from datetime import UTC, date, datetime, tzinfo
 from decimal import Decimal
-from functools import cache
 from typing import Any
 
 from adapters.types import CLOCK_DAY, Interval, Value
 from gateway.errors import InvalidSql
 from gateway.formats import pgtypes as pg
 from gateway.sql.literals import parse_literal
+from gateway.sql.time_zones import offset_at, offset_text
 
 _NEEDS_QUOTES = re.compile(r'[{},"\\ \t\n\r\v\f]|\A(null)?\Z', re.IGNORECASE)
 _SPECIAL_FLOATS = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
@@ -23,25 +23,26 @@ _FLOAT4 = struct.Struct("!f")
 _NAMED_BY_TEXT = frozenset((pg.REGPROC, pg.REGCLASS, pg.REGTYPE, pg.REGNAMESPACE, pg.REGROLE))
 
 
-def to_text(value: Any, oid: int) -> str:
+def to_text(value: Any, oid: int, zone: tzinfo = UTC) -> str:
     """PostgreSQL's text for a value that is not NULL.
 
     >>> to_text(1e15, pg.FLOAT8), to_text(2.0, pg.NUMERIC), to_text(("a b", None), pg.ARRAY_OF[pg.TEXT])
     ('1e+15', '2', '{"a b",NULL}')
     """
-    return printer(oid)(value)
+    return printer(oid, zone)(value)
 
 
-@cache
-def printer(oid: int) -> Callable[[Any], str]:
+def printer(oid: int, zone: tzinfo = UTC) -> Callable[[Any], str]:
+    if oid == pg.TIMESTAMPTZ:
+        return lambda moment: _moment(moment, zone)
     if oid in pg.ELEMENT_OF:
-        element = printer(pg.ELEMENT_OF[oid])
+        element = printer(pg.ELEMENT_OF[oid], zone)
         return lambda items: _array(items, element)
     return _PRINTERS.get(oid, str)
 
 
-def from_text(text: str, oid: int) -> Value:
-    return text if oid in _NAMED_BY_TEXT else parse_literal(text, pg.type_of(oid))
+def from_text(text: str, oid: int, zone: tzinfo = UTC) -> Value:
+    return text if oid in _NAMED_BY_TEXT else parse_literal(text, pg.type_of(oid), zone)
 
 
 def decode_utf8(data: bytes) -> str:
@@ -102,6 +103,14 @@ def _timestamp(value: datetime) -> str:
     return text.rstrip("0") if value.microsecond else text
 
 
+def _moment(value: datetime, zone: tzinfo) -> str:
+    offset = offset_at(value, zone)
+    try:
+        return _timestamp(value + offset) + offset_text(offset)
+    except OverflowError:  # on that clock it lies outside the years 1 to 9999
+        return _timestamp(value) + "+00"
+
+
 def _interval(value: Interval) -> str:
     years = int(value.months / 12)
     parts: list[str] = []
@@ -145,7 +154,6 @@ _PRINTERS: dict[int, Callable[[Any], str]] = {
     pg.DATE: date.isoformat,
     pg.TIME: lambda value: _timestamp(value)[11:] if value.day == CLOCK_DAY.day else "24:00:00",
     pg.TIMESTAMP: _timestamp,
-    pg.TIMESTAMPTZ: lambda value: _timestamp(value) + "+00",
     pg.INTERVAL: _interval,
     pg.JSON: lambda value: value if isinstance(value, str) else json.dumps(value),
     pg.INT2VECTOR: _vector,

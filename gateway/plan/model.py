@@ -26,6 +26,7 @@ from gateway.queries.objects import Allocation, Query, ValueQuery
 from gateway.queries.relation import Released
 from gateway.result import Notice
 from gateway.settings import Settings
+from gateway.sql.time_zones import UTC_ZONE, TimeZone
 from gateway.util.cache import Cache
 from gateway.util.packed import batches_of, kept_like
 
@@ -50,6 +51,7 @@ class PlanContext:
     seal: Seal | None = None
     renew: str | None = None
     is_timed: bool = False  # whether a part of each price is kept for the delay
+    zones: tuple[TimeZone, TimeZone] = (UTC_ZONE, UTC_ZONE)  # the session's, and the policy's
 
 
 @dataclass(frozen=True, slots=True)

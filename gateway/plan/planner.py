@@ -64,9 +64,9 @@ def plan(tree: Relation, context: PlanContext) -> Plan:
     columns = tree.columns
     if Grouping in kinds and Subquery in kinds:
         tree = rewrite(tree, partial(passes.with_scalars_settled, schema=schema, public_rows=context.rows))
-        tree = cut(decorrelated(snapped(tree, schema, caveats), context))
+        tree = cut(decorrelated(snapped(tree, schema, caveats, context.zones), context))
     elif Grouping in kinds:
-        tree = cut(snapped(tree, schema, caveats))
+        tree = cut(snapped(tree, schema, caveats, context.zones))
     tables, margins = tuple(groupings.tables), groupings.margins()
     result, priced = margins.finished(tree, columns), allocations(tables, context)
     picks, inner = tuple(margins.picks), tuple(groupings.inner.used)

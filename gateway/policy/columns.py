@@ -28,6 +28,7 @@ _TYPES = {
     "date": types.DATE,
     "time": types.TIME,
     "timestamp": types.TIMESTAMP,
+    "timestamptz": types.TIMESTAMP,  # it is held as one: see `ColumnSchema.always_zoned`
 }
 _TYPE_OF_CONSTANT = {
     Decimal: types.DOUBLE,
@@ -83,7 +84,15 @@ def column_schema(key: tuple[str, ...], column: ColumnPolicy, type: Type) -> Col
     if column.grain in ("minute", "hour") and type.kind is Kind.DATE:
         raise Mistake((*key, "grain"), f'expected "day" or longer for a date, found {shown(column.grain)}')
     return ColumnSchema(
-        key[-1], type, low, high, values, column.description, column.grain, bool(column.not_null)
+        key[-1],
+        type,
+        low,
+        high,
+        values,
+        column.description,
+        column.grain,
+        bool(column.not_null),
+        always_zoned=column.type == "timestamptz",
     )
 
 

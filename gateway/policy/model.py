@@ -47,7 +47,7 @@ from gateway.policy.fields import (
 from gateway.settings import BOUNDS, PREVIEWS, Settings
 
 WEAK_EPSILON = 10
-TYPE_NAMES = ("integer", "double", "decimal", "text", "boolean", "date", "time", "timestamp")
+TYPE_NAMES = ("integer", "double", "decimal", "text", "boolean", "date", "time", "timestamp", "timestamptz")
 GRAINS = ("minute", "hour", "day", "week", "month", "quarter", "year")
 
 

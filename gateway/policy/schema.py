@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import TypeAlias
 
-from adapters.types import Type, Value
+from adapters.types import TIMESTAMPTZ, Type, Value
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +23,13 @@ class ColumnSchema:
     description: str | None = field(default=None, compare=False, repr=False)
     grain: str | None = None  # ranges on a date or timestamp snap to it
     not_null: bool = False  # the owner's word, on which accuracy may rest but privacy may not
+    # A moment is held as what the policy's clock showed. Sessions in other zones see it as `timestamptz`.
+    stored_with_zone: bool = field(default=False, repr=False)
+    always_zoned: bool = field(default=False, repr=False)  # so do those in the policy's zone
+
+    @property
+    def is_moment(self) -> bool:
+        return self.stored_with_zone or self.always_zoned
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,10 +77,29 @@ class TableSchema:
 
     @cached_property
     def _by_name(self) -> dict[str, ColumnSchema]:
-        return {column.name: column for column in self.columns}
+        hidden = (ColumnSchema(in_utc(it.name), it.type) for it in self.columns if it.is_moment)
+        return {column.name: column for column in (*hidden, *self.columns)}
 
 
 Schema: TypeAlias = Mapping[str, TableSchema]
+
+
+def in_utc(column: str) -> str:
+    """The name of a moment's hidden twin. A clock that goes back shows an hour twice, and UTC's does not."""
+    return f"__utc_{column}"
+
+
+def with_moments(schema: Schema, *, in_policy_zone: bool) -> Schema:
+    """The tables with the types that a session sees. Those that it sees as they are stay the same objects."""
+
+    def shown(table: TableSchema) -> TableSchema:
+        names = {it.name for it in table.columns if (it.always_zoned if in_policy_zone else it.is_moment)}
+        if not (names := names - identifying_columns(schema, table)):
+            return table
+        columns = (replace(it, type=TIMESTAMPTZ) if it.name in names else it for it in table.columns)
+        return replace(table, columns=tuple(columns))
+
+    return {name: shown(table) for name, table in schema.items()}
 
 
 def identifying_columns(schema: Schema, table: TableSchema) -> set[str]:

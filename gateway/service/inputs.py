@@ -15,6 +15,7 @@ from accountant.log import ERASED
 from adapters.types import Value
 from gateway.caller import Caller
 from gateway.formats.answers import value_text
+from gateway.service.zones import Zones
 from gateway.settings import NAMES, Settings
 from gateway.sql.synthetic import default_schema
 
@@ -31,13 +32,14 @@ class Inputs:
     def of(
         cls,
         caller: Caller,
+        zones: Zones,
         parameters: Sequence[Value] = (),
         oids: Sequence[int] = (),
         declared: Sequence[int] = (),
     ) -> Inputs:
         settings = dict(_texts(caller.settings).items() - _texts(Settings()).items())
-        if (zone := caller.variables.get("timezone", "UTC")) != "UTC":
-            settings["timezone"] = zone
+        if zones.differ:
+            settings["timezone"] = zones.session.name
         if (schema := default_schema(caller.variables)) != "public":
             settings["search_path"] = schema
         return cls(settings, list(map(value_text, parameters, oids)), declared)

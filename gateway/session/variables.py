@@ -11,6 +11,7 @@ from functools import cached_property
 from gateway import settings as gateway_settings
 from gateway.errors import InvalidSql, Refused, TooLarge
 from gateway.settings import SWITCH, Settings, one_of
+from gateway.sql.time_zones import UnsupportedZone, time_zone
 
 SERVER_VERSION = "15.18"  # clients choose their catalog queries by it
 MAX_VALUE_LENGTH = 1000
@@ -29,7 +30,6 @@ ROLE, AUTHORIZATION, VIA = IDENTITY = ("role", "session_authorization", "gateway
 _SWITCH = {word: "on" if value else "off" for word, value in SWITCH.items()}
 _MILLISECONDS = {"d": 86_400_000, "h": 3_600_000, "min": 60_000, "s": 1000, "ms": 1}
 _DURATION = re.compile(r"([0-9]{1,10}(?:\.[0-9]+)?) *(d|h|min|s|ms|)")
-_UTC = re.compile(r"(etc/)?(utc|uct|gmt|greenwich|universal|zulu|z)|((etc/)?(utc|gmt))?[-+]?00?(:00)*")
 
 
 class Unchangeable(Refused):
@@ -76,6 +76,13 @@ def _encoding(text: str) -> str:
     return "SQL_ASCII" if name == "sqlascii" else "UTF8"  # SQL_ASCII asks for no conversion
 
 
+def _zone(text: str) -> str:
+    try:
+        return time_zone(text).name
+    except UnsupportedZone as error:
+        raise Unchangeable(error.message, hint=error.hint) from None
+
+
 def _printable(text: str) -> str:
     return re.sub(b"[^ -~]", b"?", text.encode(errors="replace")[:63]).decode()
 
@@ -104,7 +111,7 @@ _CHANGEABLE: dict[str, tuple[str, Callable[[str], str]]] = {
         one_of("debug", *(f"debug{n}" for n in range(1, 6)), "log", "info", "notice", "warning", "error"),
     ),
     "datestyle": ("ISO, MDY", _pinned("DateStyle", "ISO, MDY", _is_iso, "Write dates as YYYY-MM-DD.")),
-    "timezone": ("UTC", _pinned("TimeZone", "UTC", _UTC.fullmatch, "Convert times in the client.")),
+    "timezone": ("UTC", _zone),
     "intervalstyle": _fixed("IntervalStyle", "postgres"),
     "standard_conforming_strings": _fixed("standard_conforming_strings", "on", "Write E'...' for escapes."),
     "array_nulls": _fixed("array_nulls", "on"),

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 from adapters.base import Adapter, NotInSource, SourceError
 from adapters.duckdb.load.origins import Origin
 from adapters.live import SourceColumn
 from adapters.reading import Undecided
 from adapters.tree import ROW_ID
-from adapters.types import BIGINT, NUMERIC, TEXT, Kind, Type
+from adapters.types import BIGINT, NUMERIC, TEXT, TIMESTAMP, Kind, Type
 from gateway.policy import ColumnPolicy, Policy
 from gateway.policy.columns import implied_type, stated_type, table_schema, type_name
 from gateway.policy.fields import Mistake, shown
-from gateway.policy.schema import Schema
+from gateway.policy.schema import Schema, in_utc
 from gateway.policy.tables import linked_columns
 
 
@@ -74,10 +75,24 @@ class Columns:
         return stated or native
 
     def schema(self, adapter: Adapter) -> Schema:
-        return {
-            name: table_schema(name, table, self.visible[name], adapter.column_types(name))
-            for name, table in self._policy.tables.items()
-        }
+        schema = {}
+        for name, table in self._policy.tables.items():
+            found = table_schema(name, table, self.visible[name], adapter.column_types(name))
+            columns = (replace(it, stored_with_zone=self._has_zone(name, it.name)) for it in found.columns)
+            schema[name] = replace(found, columns=tuple(columns))
+        return schema
+
+    def twins(self, name: str) -> dict[str, str]:
+        """The table's moments that must be read in UTC too, by the names that they have there."""
+        moments = (
+            it
+            for it, facts in self.visible[name].items()
+            if facts.type == "timestamptz" or self._has_zone(name, it)
+        )
+        return {in_utc(it): it for it in moments} if self._policy.local_zone else {}
+
+    def _has_zone(self, name: str, column: str) -> bool:
+        return self.find(name, column).has_zone and self.type_of(name, column) == TIMESTAMP
 
     def _unlisted(self, name: str) -> dict[str, ColumnPolicy]:
         """The columns of a table that lists none: all that can be used if it is public, and else none."""

@@ -29,6 +29,7 @@ def open_live(policy: Policy, on_failure: ExitStack) -> tuple[Adapter, Schema, l
     columns = Columns(policy, origins, warnings)
     fields = {
         name: {it: _field(columns, name, it, policy.local_zone) for it in columns.visible[name]}
+        | {twin: _field(columns, name, it, None) for twin, it in columns.twins(name).items()}
         for name in found
     }
     for name, table in policy.tables.items():

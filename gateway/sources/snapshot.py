@@ -110,6 +110,8 @@ class _Opening:
         for spec in specs:
             with blaming("tables", spec.name):
                 loaded = self._adapter.load(spec)
+            twins = self._columns.twins(spec.name)
+            loaded = replace(loaded, findings=[it for it in loaded.findings if it.column not in twins])
             source.findings[spec.name] = loaded.findings
             source.warnings += [f"{spec.name}: {warning}" for warning in loaded.warnings]
             source.warnings += [f"{spec.name}.{finding.column}: {finding}" for finding in loaded.findings]
@@ -160,6 +162,11 @@ class _Opening:
             labels = tuple(value for value in values or () if isinstance(value, str))
             reading = replace(table.read.reading(facts), zone=self._policy.local_zone)
             columns.append(ColumnSpec(column, origin.find(column), type, labels, reading))
+        named = {spec.name: spec for spec in columns}
+        for twin, column in self._columns.twins(name).items():
+            columns.append(
+                replace(named[column], name=twin, reading=replace(named[column].reading, zone=None))
+            )
         return TableSpec(name, origin, columns, table.public, table.one_row_per_unit)
 
     def _repeated_keys(self) -> list[GatewayError]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import tzinfo
 from decimal import Decimal
 from typing import Protocol
 
@@ -19,6 +20,10 @@ _RANKS = {Kind.INTEGER: 0, Kind.NUMERIC: 1, Kind.DOUBLE: 2}
 
 
 class Parameters(Protocol):
+    @property
+    def zone(self) -> tzinfo:
+        """In which a literal `timestamptz` is read."""
+
     def parameter_type(self, number: int) -> Type: ...
 
     def infer_parameter(self, number: int, type: Type) -> None: ...
@@ -29,10 +34,16 @@ def is_unknown(expr: Expr) -> bool:
 
 
 def converted(expr: Expr, type: Type) -> Expr:
-    """A cast, done at once on a literal."""
-    if expr.type != type and isinstance(expr, Literal) and can_convert(expr.type, type):
-        return Literal(type, convert(expr.value, expr.type, type))
-    return build.cast(expr, type)
+    """A cast, done at once on a literal unless it depends on the zone in which the statement runs."""
+    if expr.type == type or not (isinstance(expr, Literal) and can_convert(expr.type, type)):
+        return build.cast(expr, type)
+    if expr.value is not None and _is_zoned(expr.type) != _is_zoned(type):
+        return build.cast(expr, type)
+    return Literal(type, convert(expr.value, expr.type, type))
+
+
+def _is_zoned(type: Type) -> bool:
+    return (type.element or type).zoned
 
 
 def adopt(expr: Expr, type: Type, scope: Parameters) -> Expr:
@@ -49,6 +60,8 @@ def adopt(expr: Expr, type: Type, scope: Parameters) -> Expr:
         number = parse_literal(expr.value, NUMERIC)
         assert isinstance(number, Decimal)
         return numeric_literal(number)
+    if _is_zoned(type) and isinstance(expr.value, str):
+        return Literal(type, parse_literal(expr.value, type, scope.zone))
     return converted(expr, type if expr.value is None else _without_digits(type))
 
 
@@ -151,7 +164,8 @@ def comparable(op: str, exprs: Sequence[Expr], scope: Parameters) -> tuple[Expr,
     if type.kind is Kind.ARRAY:
         raise Refused("arrays cannot be compared", hint="Use x = ANY (array).")
     varying = {expr.type for expr in typed if not isinstance(expr, Literal)}
-    return (len(varying) == 1 and narrowed(typed, *varying)) or tuple(converted(expr, type) for expr in typed)
+    may_narrow = len(varying) == 1 and all(expr.type.zoned == type.zoned for expr in typed)
+    return (may_narrow and narrowed(typed, *varying)) or tuple(converted(expr, type) for expr in typed)
 
 
 def narrowed(exprs: Sequence[Expr], type: Type) -> tuple[Expr, ...] | None:

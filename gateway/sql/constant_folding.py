@@ -115,6 +115,8 @@ class _Folder:
                 return Literal(call.type, self._names[name])
             case "and" | "or":
                 return _connective(call)
+            case "relabel":  # a cast between the two timestamps that no zone has a say in
+                return self._call(Call(call.type, "cast", call.args))
             case "coalesce":
                 return _coalesce(call)
         if self.failures and (failed := next((arg for arg in call.args if type(arg) is _Failed), None)):

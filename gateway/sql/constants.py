@@ -13,6 +13,7 @@ from adapters.types import Kind, Value
 from gateway.errors import InvalidSql, Refused, TooLarge
 from gateway.sql.convert import can_convert, convert
 from gateway.sql.literals import EXACT
+from gateway.sql.time_zones import session_zone_of
 
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
@@ -49,6 +50,8 @@ def computed(call: Call, values: Sequence[Any]) -> Literal | None:
         value = values[0] is None
     elif call.op == "cast" and can_convert(source, call.type):
         value = convert(values[0], source, call.type)
+    elif (zone := session_zone_of(call)) and 1 < values[0].year < 9999:
+        value = zone.local(values[0]) if call.op == "to_zone" else zone.moment(values[0])
     elif call.op == "concat":
         value = "".join(values)
         if len(value.encode()) > MAX_TEXT_BYTES:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from datetime import UTC, tzinfo
 from decimal import ROUND_HALF_UP, Context, Decimal
 
 from adapters.limits import integer_limit
@@ -22,7 +23,7 @@ _ITEM = re.compile(r'\s*+(?:"((?:[^"\\]|\\.)*+)"\s*+|((?:[^"\\,{}]|\\.)++))(,|\Z
 _MAX_EXPONENT = 1000
 
 
-def parse_literal(text: str, type: Type) -> Value:
+def parse_literal(text: str, type: Type, zone: tzinfo = UTC) -> Value:
     """The text's value. Even an approximate numeric is a Decimal, so that no digit is lost yet.
 
     >>> from adapters import types
@@ -32,11 +33,11 @@ def parse_literal(text: str, type: Type) -> Value:
     if type.kind in (Kind.TEXT, Kind.UNKNOWN):
         return text
     if type.element is not None:
-        return _array(text, type.element)
+        return _array(text, type.element, zone)
     if type.clock:
         return parse_clock(text)
     if type.is_time:
-        return parse_time(text, type)
+        return parse_time(text, type, zone)
     if type.kind is Kind.INTERVAL:
         return parse_interval(text)
     bare = text.strip(SPACES)
@@ -76,7 +77,7 @@ def to_scale(number: Decimal, type: Type) -> Decimal:
     return number or number.copy_abs()
 
 
-def _array(text: str, element: Type) -> tuple[Value, ...]:
+def _array(text: str, element: Type, zone: tzinfo) -> tuple[Value, ...]:
     bare = text.strip(SPACES)
     malformed = InvalidSql(f'malformed array literal: "{text[:60]}"', sqlstate="22P02", hint="Write '{1,2}'.")
     if bare[:1] != "{" or bare[-1] != "}":
@@ -91,7 +92,7 @@ def _array(text: str, element: Type) -> tuple[Value, ...]:
             raise malformed
         raw = match[1] if match[2] is None else _without_trailing_spaces(match[2])
         is_null = match[2] is not None and raw.lower() == "null"
-        items.append(None if is_null else parse_literal(re.sub(r"(?s)\\(.)", r"\1", raw), element))
+        items.append(None if is_null else parse_literal(re.sub(r"(?s)\\(.)", r"\1", raw), element, zone))
         offset, more = match.end(), bool(match[3])
     return tuple(items)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from fractions import Fraction
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -49,13 +49,14 @@ def invalid_input(text: str, type: Type, sqlstate: str = "22007", hint: str | No
     return InvalidSql(f'invalid input syntax for type {type}: "{text[:60]}"', sqlstate=sqlstate, hint=hint)
 
 
-def parse_time(text: str, type: Type) -> date | datetime:
+def parse_time(text: str, type: Type, zone: tzinfo = UTC) -> date | datetime:
+    """A `timestamptz` that names no zone is read in this one."""
     bare = text.strip(SPACES).lower()
     if bare in _MOVING:
         raise Refused(f"'{bare}' is not supported as a {type}", hint="Use now() or current_date.")
     if bare in ("infinity", "-infinity") or bare.endswith(" bc"):
         raise _beyond(text)
-    bare = "1970-01-01" if bare == "epoch" else bare
+    bare = "1970-01-01 00:00+00" if bare == "epoch" else bare
     forms = _TIMES if len(bare) < _MAX_LENGTH else []
     match = next(filter(None, (form.fullmatch(bare) for form in forms)), None)
     if match is None or not (match["m"].isdigit() or match["m"] in _MONTHS):
@@ -68,7 +69,7 @@ def parse_time(text: str, type: Type) -> date | datetime:
     try:
         day = datetime(year, _MONTHS.get(match["m"]) or int(match["m"]), int(match["d"]))
         clock = _clock(match)
-        offset = _offset(match, day + clock, type)
+        offset = _offset(match, day + clock, type, zone)
         return day.date() if type.kind is Kind.DATE else day + clock - offset * type.zoned
     except ValueError:
         raise InvalidSql(f'date/time field value out of range: "{text[:60]}"', sqlstate="22008") from None
@@ -108,18 +109,19 @@ def _clock(match: re.Match[str]) -> timedelta:
     return clock
 
 
-def _offset(match: re.Match[str], local: datetime, type: Type) -> timedelta:
+def _offset(match: re.Match[str], local: datetime, type: Type, default: tzinfo = UTC) -> timedelta:
     if match["sign"]:
         hours, minutes, seconds = (int(match[part] or 0) for part in ("zh", "zm", "zs"))
         if hours > 15 or minutes > 59 or seconds > 59:
             raise InvalidSql(f'time zone displacement out of range: "{match[0]}"', sqlstate="22009")
         return timedelta(hours=hours, minutes=minutes, seconds=seconds) * int(match["sign"] + "1")
     try:
-        zone = zones.zone(match["zone"] or "utc")
+        zone = zones.zone(match["zone"]) if match["zone"] else None
         if isinstance(zone, int):
             return timedelta(seconds=zone)
         # Where clocks change, PostgreSQL takes the later instant.
-        return min(ZoneInfo(zone).utcoffset(local.replace(fold=fold)) or timedelta() for fold in (0, 1))
+        rules = ZoneInfo(zone) if zone else default
+        return min(rules.utcoffset(local.replace(fold=fold)) or timedelta() for fold in (0, 1))
     except (BadNotation, ZoneInfoNotFoundError):
         raise invalid_input(match[0], type, "22023" if "/" in match["zone"] else "22007") from None
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Sequence
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
-from functools import cache
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from adapters.types import CLOCK_DAY, Interval, Value
@@ -47,10 +47,10 @@ def formats_for(codes: Sequence[int], count: int, what: str) -> Sequence[int]:
     return codes
 
 
-@cache
-def encoder(oid: int, format: int) -> Encoder:
+@lru_cache(maxsize=4096)
+def encoder(oid: int, format: int, zone: tzinfo = UTC) -> Encoder:
     if format == TEXT or oid in _TEXTS:
-        show = printer(oid)
+        show = printer(oid, zone)
         if oid in (pg.INT2, pg.INT4, pg.INT8):
             return b"%d".__mod__
         return lambda value: show(value).encode("utf-8", "replace")
@@ -67,11 +67,11 @@ def encoder(oid: int, format: int) -> Encoder:
     return _WRITERS[oid]
 
 
-def read_parameter(data: bytes | None, oid: int, format: int, number: int) -> Value:
+def read_parameter(data: bytes | None, oid: int, format: int, number: int, zone: tzinfo = UTC) -> Value:
     if data is None:
         return None
     if format == TEXT:
-        return from_text(decode_utf8(data), oid)
+        return from_text(decode_utf8(data), oid, zone)
     try:
         return _read(data, oid)
     except (struct.error, ValueError):

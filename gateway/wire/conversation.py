@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, tzinfo
+from functools import partial
 from typing import Any
 
 from gateway.errors import AccessRevoked, GatewayError, InternalError, InvalidSql, Refused
@@ -115,7 +117,8 @@ class Conversation:
             self.notify(reply.notices)
             encoders: Sequence[Encoder] = ()
             if reply.result is not None and reply.copy is None:
-                formats, encoders = _encoding(reply.result.columns, (BINARY if reply.binary else TEXT,))
+                codes = (BINARY if reply.binary else TEXT,)
+                formats, encoders = _encoding(reply.result.columns, codes, reply.result.zone)
                 self._send(backend.row_description(reply.result.columns, formats))
             self._deliver(reply, encoders)
             del reply  # its memory is free for the next statement
@@ -134,7 +137,8 @@ class Conversation:
             )
         self._session.check_not_failed(prepared.command)
         formats = formats_for(message.parameter_formats, len(oids), "parameters")
-        values = list(map(read_parameter, message.parameters, oids, formats, range(1, len(oids) + 1)))
+        read = partial(read_parameter, zone=self._session.zone)
+        values = list(map(read, message.parameters, oids, formats, range(1, len(oids) + 1)))
         _encoding(self._session.columns(prepared), message.result_formats)
         self._session.bind(message.portal, prepared, values, message.result_formats)
         self._send(backend.BIND_COMPLETE)
@@ -154,7 +158,7 @@ class Conversation:
     def _execute(self, message: frontend.ExecuteMessage) -> None:
         portal = self._session.portals.get(message.portal)
         # Before the charge, and again after Bind, since what FETCH or EXECUTE names may have been replaced.
-        _, encoders = _encoding(self._session.portal_columns(portal), portal.formats)
+        _, encoders = _encoding(self._session.portal_columns(portal), portal.formats, self._session.zone)
         reply = self._session.execute_portal(portal, message.max_rows)
         self.notify(reply.notices)
         self._deliver(reply, encoders)
@@ -164,7 +168,7 @@ class Conversation:
             if reply.copy is None:
                 self._send_rows(result.rows, lambda rows: backend.data_rows(rows, encoders))
             else:
-                writer = copy_writer(result.columns, reply.copy)
+                writer = copy_writer(result.columns, reply.copy, result.zone)
                 self._send(writer.start())
                 self._send_rows(result.rows, writer.rows)
                 self._send(writer.end())
@@ -183,9 +187,11 @@ class Conversation:
 
 
 def _encoding(
-    columns: Sequence[ResultColumn] | None, codes: Sequence[int]
+    columns: Sequence[ResultColumn] | None, codes: Sequence[int], zone: tzinfo = UTC
 ) -> tuple[Sequence[int], Sequence[Encoder]]:
     if columns is None:
         return (), ()
     formats = formats_for(codes, len(columns), "columns")
-    return formats, [encoder(column.oid, format) for column, format in zip(columns, formats, strict=True)]
+    return formats, [
+        encoder(column.oid, format, zone) for column, format in zip(columns, formats, strict=True)
+    ]

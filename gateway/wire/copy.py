@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from datetime import UTC, tzinfo
 from typing import Any
 
 from gateway.formats.values import printer
@@ -38,12 +39,12 @@ class BinaryWriter:
 
 
 class TextWriter:
-    def __init__(self, columns: Sequence[ResultColumn], options: CopyOptions) -> None:
+    def __init__(self, columns: Sequence[ResultColumn], options: CopyOptions, zone: tzinfo = UTC) -> None:
         self._columns = columns
         self._options = options
         self._fields = [
             (
-                printer(column.oid),
+                printer(column.oid, zone),
                 self._protector(options.force_quote is None or column.name in options.force_quote),
             )
             for column in columns
@@ -86,5 +87,7 @@ class TextWriter:
         )
 
 
-def copy_writer(columns: Sequence[ResultColumn], options: CopyOptions) -> BinaryWriter | TextWriter:
-    return BinaryWriter(columns) if options.format == "binary" else TextWriter(columns, options)
+def copy_writer(
+    columns: Sequence[ResultColumn], options: CopyOptions, zone: tzinfo = UTC
+) -> BinaryWriter | TextWriter:
+    return BinaryWriter(columns) if options.format == "binary" else TextWriter(columns, options, zone)

@@ -183,7 +183,7 @@ def test_jdbc(server, expected):
     assert list(zip(said["run 0"][::3], map(int, said["run 0"][1::3]), strict=True)) == expected
     assert all(said[f"run {run}"] == said["run 0"] for run in range(8))
     assert all(said[f"echo {run}"] == ["-12345.678", "2024-02-29"] for run in range(7))
-    assert said["refusal"] == ["42501"] and said["zone"] == ["UTC"]
+    assert said["refusal"] == ["42501"] and said["zone"] == ["America/New_York"]
 
 
 @pytest.mark.parametrize("options", ["", "UseDeclareFetch=1;Fetch=2"])

@@ -201,9 +201,8 @@ def test_the_owner_can_make_strict_the_default(service, monkeypatch):
         ("SHOW gateway.nothing", "42704"),
         ("RESET gateway.nothing", "42704"),
         ("SET gateway.epsilon = -1", "22023"),
-        ("SET TIME ZONE 'Europe/Paris'", "0A000"),
-        ("SET TIME ZONE -7", "0A000"),
-        ("SET TIME ZONE INTERVAL '+02:00' HOUR TO MINUTE", "0A000"),
+        ("SET TIME ZONE 'CET-1CEST,M3.5.0,M10.5.0/3'", "0A000"),
+        ("SET TIME ZONE 20", "0A000"),
         ("SET DateStyle = 'ISO, DMY'", "0A000"),
         ("SET IntervalStyle = iso_8601", "0A000"),
         ("SET standard_conforming_strings = off", "0A000"),
@@ -219,7 +218,7 @@ def test_a_setting_that_would_be_ignored_is_refused_with_a_hint(session, script,
 
 @pytest.mark.parametrize("zone", ["'Etc/UTC'", "GMT", "0", "'+00:00'", "INTERVAL '+00:00' HOUR TO MINUTE"])
 def test_other_names_for_utc_are_accepted(session, zone):
-    assert value(session, f"SET TIME ZONE {zone}; SHOW timezone") == "UTC"
+    assert value(session, f"SET TIME ZONE {zone}; SELECT extract(timezone FROM now())") == 0
 
 
 def test_now_is_the_start_of_the_transaction(session):

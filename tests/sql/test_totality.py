@@ -69,7 +69,12 @@ def test_the_rows_are_hostile_enough_to_break_plain_sql(table):
 
 def test_every_operation_meets_the_hostile_rows(table):
     used = {node.op for text in ALL for node in walk(table.folded(bound(text))) if isinstance(node, Call)}
-    assert set(OPERATIONS) - used == {"is_nan", "element", "cardinality"}  # no scalar SQL gives these
+    assert set(OPERATIONS) - used == {
+        "is_nan",
+        "stored_moment",
+        "element",
+        "cardinality",
+    }  # no scalar SQL gives these
 
 
 @pytest.mark.parametrize("type", expressions.TYPES)

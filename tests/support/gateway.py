@@ -60,12 +60,13 @@ class Gateway:
 class Analyst:
     def __init__(self, service, name):
         self.service, self.name = service, name
+        self.zone = None  # of its session, if that is not the policy's
 
     def ask(self, sql, *parameters, **settings):
         chosen = self.service.policy.analyst.settings
         for name, value in settings.items():
             chosen = chosen.with_value(name, str(value))
-        caller = Caller(self.name, chosen)
+        caller = Caller(self.name, chosen, variables={"timezone": self.zone} if self.zone else {})
         return self.service.execute(self.service.prepare(sql, caller), parameters, caller)
 
     def rows(self, sql, *parameters, **settings):

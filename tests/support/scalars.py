@@ -1,7 +1,7 @@
 """One table in DuckDB, and the path from an expression's text to its values there."""
 
 import math
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import duckdb
@@ -52,6 +52,8 @@ HOSTILE = {
 
 class Scope:
     """With `as_parameters`, the table's columns are $1, $2 and so on."""
+
+    zone = UTC
 
     def __init__(self, as_parameters=False):
         self.parameters = {}

@@ -82,12 +82,12 @@ def test_a_portal_cannot_fetch_from_itself(server):
         assert error_in(client.exchange(raw.message(b"F", bytes(10))))["C"] == "0A000"
 
 
-def test_startup_options_become_defaults_and_a_local_time_zone_is_reported_back_as_utc(server):
+def test_startup_options_become_defaults_and_an_unsupported_time_zone_is_reported_back_as_utc(server):
     with RawClient(server.port) as client:
-        replies = client.log_in("analyst", PASSWORD, TimeZone="Asia/Tokyo", options="-c gateway.margin=50")
+        replies = client.log_in("analyst", PASSWORD, TimeZone="ABC3DEF", options="-c gateway.margin=50")
         assert ("S", b"TimeZone\0UTC\0") in replies
         assert any(body.startswith(b"server_version\x0015.") for _, body in replies)
-        assert "Asia/Tokyo" in fields(dict(replies)["N"])["M"]
+        assert "ABC3DEF" in fields(dict(replies)["N"])["M"]
         assert dict(client.exchange(query("RESET ALL; SHOW gateway.margin")))["D"].endswith(b"50")
 
 
@@ -95,7 +95,7 @@ def test_startup_options_become_defaults_and_a_local_time_zone_is_reported_back_
     ("parameters", "sqlstate"),
     [
         ({"options": "-c gateway.epsilom=1"}, "42704"),
-        ({"options": "-c TimeZone=Asia/Tokyo"}, "0A000"),
+        ({"options": "-c TimeZone=Asia/Nowhere"}, "22023"),
         ({"options": "-x"}, "42601"),
         ({"gateway.epsilon": "much"}, "22023"),
         ({"replication": "database"}, "0A000"),

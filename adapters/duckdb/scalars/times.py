@@ -152,4 +152,5 @@ RULES: dict[str, Rule] = {
     "from_epoch": _from_epoch,
     "to_zone": _in_zone,
     "from_zone": _in_zone,
+    "stored_moment": lambda _, *operands: operands[-1],  # the others only tell its range
 }

@@ -23,6 +23,7 @@ class DraftColumn:
     marker: str | None = None  # the one text among its numbers, if the owner has not said what that means
     suggested: dict[str, Value] = field(default_factory=dict)
     cut: float | None = None  # by the suggestion: a share of its total, or with `values` of its cells
+    has_zone: bool = False  # the source holds moments in it
 
 
 @dataclass

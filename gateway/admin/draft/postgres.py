@@ -80,7 +80,7 @@ def _add_tables(survey: Survey, adapter: LiveAdapter) -> None:
             )
         for it in found.columns:
             if it.type:
-                columns.append(DraftColumn(it.name, it.type))
+                columns.append(DraftColumn(it.name, it.type, has_zone=it.has_zone))
             else:
                 survey.notes.append(f"{name}: {it.name} is left out, since {it.engine_type} is not supported")
         if not columns:

@@ -131,7 +131,7 @@ def _protection(table: DraftTable) -> Iterator[str]:
 def _column(column: DraftColumn) -> Iterator[str]:
     """Dotted keys, so that each suggestion is taken by removing one #."""
     key = _key(column.name)
-    yield f'{key}.type = "{type_name(column.type)}"'
+    yield f'{key}.type = "{"timestamptz" if column.has_zone else type_name(column.type)}"'
     if column.dates:
         yield f"{key}.dates = {written(column.dates)}"
     if column.missing is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from datetime import tzinfo
 
 from sqlglot import exp
 
@@ -81,6 +82,10 @@ class Scope:
 
     def condition(self, node: exp.Expr) -> Expr:
         return with_plain_ties(as_condition(self.bind(node), self, self.clause), self.context.lineage)
+
+    @property
+    def zone(self) -> tzinfo:
+        return self.context.zone
 
     def parameter_type(self, number: int) -> Type:
         return self.context.parameter_type(number)

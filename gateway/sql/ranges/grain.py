@@ -5,6 +5,7 @@ from __future__ import annotations
 from adapters.notation.formats import Field, tokens
 from adapters.tree import Call, Expr, Literal
 from adapters.types import Kind
+from gateway.sql.time_zones import time_zone
 
 _FINEST_FIRST = ("second", "minute", "hour", "day", "week", "month", "quarter", "year")
 
@@ -42,11 +43,25 @@ def time_grain(expr: Expr) -> tuple[Expr, str] | None:
             unit = _of_format(format)
         case Call(op="cast", args=(operand,)) if expr.type.kind is Kind.DATE:
             unit = "day"
+        case Call(op="sub", args=(operand, Call(op="sub", args=(reading, Call(op="date_trunc") as start)))):
+            unit = _of_own_offset(operand, reading, start)
         case _:
             return None
     if operand.type.kind is Kind.DATE and unit in ("", "second", "minute", "hour"):
         unit = "day"
     return (operand, unit) if unit and operand.type.is_time else None
+
+
+def _of_own_offset(time: Expr, reading: Expr, start: Call) -> str:
+    """For the form of `truncated_within_day`."""
+    match reading, start.args[0]:
+        case Call(op="to_zone", args=(moment, Literal(value=str(key)))), Literal(
+            value="hour" | "minute" as unit
+        ):
+            is_own = time == moment or getattr(moment, "args", ())[:1] == (time,)
+            if start.args[1] == reading and is_own and not time.type.zoned and not moment.type.zoned:
+                return str(unit) if time_zone(key).keeps_hours else "minute"
+    return ""
 
 
 def _of_format(format: str) -> str:

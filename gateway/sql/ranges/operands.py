@@ -22,6 +22,8 @@ from gateway.sql.ranges.spans import (
     value_at,
 )
 from gateway.sql.ranges.units import as_written
+from gateway.sql.ranges.zones import off_clock, readings_of
+from gateway.sql.time_zones import session_zone_of
 
 
 def implied(call: Call, result: Range) -> list[tuple[Expr, Range]]:
@@ -43,6 +45,9 @@ def _always_defined(call: Call) -> bool:
 
 
 def _inverse(call: Call, result: Range) -> tuple[Expr, Range] | None:
+    if (zone := session_zone_of(call)) and not result.empty:
+        before = (off_clock if call.op == "to_zone" else readings_of)(zone, span_of(result, call.type))
+        return call.args[0], between(before, call.type)
     operand = call.args[-1]
     source, span = operand.type, span_of(result, call.type)
     match call:

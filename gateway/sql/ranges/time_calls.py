@@ -17,12 +17,14 @@ from gateway.sql.ranges.arithmetic import Operand, hull, toward_zero
 from gateway.sql.ranges.model import Range
 from gateway.sql.ranges.spans import EVERYWHERE, NOWHERE, Number, Span, down_to, finite, loosened, up_to
 from gateway.sql.ranges.units import position
+from gateway.sql.ranges.zones import off_clock, on_clock
+from gateway.sql.time_zones import session_zone_of
 
 Bounds = Callable[..., Span]  # of the operands that are numbers, times or booleans
 
 OPERATIONS = frozenset(
     {"date_trunc", "extract", "date_bin", "make_date", "make_timestamp", "from_epoch", "to_zone", "from_zone"}
-    | {"extract_age", "extract_difference"}
+    | {"extract_age", "extract_difference", "stored_moment"}
 )
 
 _OF_ANY_INTERVAL: dict[str, Span] = {
@@ -47,6 +49,8 @@ def without_interval(call: Call) -> Call:
 
 def bounds_of(call: Call, known: Sequence[Range]) -> Bounds | None:
     last = call.args[-1].type
+    if zone := session_zone_of(call):
+        return lambda time, *_: (on_clock if call.op == "to_zone" else off_clock)(zone, time.span)
     match call:
         case Call(op="cast") if last.is_time and call.type.is_time:
             return _on_moments(lambda span: span, call.type)

@@ -1,10 +1,11 @@
-"""Functions of dates, timestamps and intervals. The session's time zone is always UTC."""
+"""Functions of dates, timestamps and intervals. `gateway.sql.zones` later puts them in the session's zone."""
 
 from __future__ import annotations
 
 from sqlglot import exp
 
 from adapters import build, types
+from adapters.notation import zones
 from adapters.notation.numbers import number_format
 from adapters.notation.units import UNITS
 from adapters.tree import Call, Expr, Literal, Parameter
@@ -26,13 +27,27 @@ from gateway.sql.coerce import adopt, converted, is_implicit
 from gateway.sql.parse import check_args
 from gateway.sql.scalars import clock, maths, spans
 from gateway.sql.scalars.casts import cast
-from gateway.sql.scalars.rules import Binder, Form, Function, applied, call, either, fitting, operands, plain
+from gateway.sql.scalars.rules import (
+    Binder,
+    Form,
+    Function,
+    applied,
+    call,
+    either,
+    fitting,
+    operands,
+    plain,
+    reused,
+)
 from gateway.sql.time_literals import parse_interval
+from gateway.sql.time_zones import time_zone
+from gateway.sql.zones.clocks import relabelled, truncated_within_day
 
 _NOW = Call(TIMESTAMPTZ, "now", ())
 _ANY_FIELD = types.decimal(24, 6)
 _FIELD_TYPES = {
     "second": types.decimal(8, 6), "millisecond": types.decimal(8, 3), "microsecond": types.decimal(8, 0),
+    "timezone": types.decimal(5, 0),
 }  # fmt: skip
 _MICROSECONDS = {"hour": 3_600_000_000, "minute": 60_000_000, "second": 1}
 
@@ -50,6 +65,11 @@ def _date_trunc(args: list[Expr], scope: Binder) -> Expr | None:
         unit, time, zone = found
         if not isinstance(zone, Literal | Parameter):  # it stands twice in the result
             raise Refused("the time zone of date_trunc must be a literal or a parameter")
+        if clock.is_clock_unit(unit) and isinstance(zone, Literal) and isinstance(zone.value, str):
+            call(TIMESTAMP, "to_zone", time, zone)  # words an unknown zone
+            if isinstance(place := zones.zone(zone.value), str):
+                name = UNITS[str(getattr(unit, "value", "")).lower()]
+                return truncated_within_day(name, reused(time), time_zone(place))
         local = call(TIMESTAMP, "date_trunc", unit, call(TIMESTAMP, "to_zone", time, zone))
         return call(TIMESTAMPTZ, "from_zone", local, zone)
     return plain("date_trunc", _timestamp_type(*args), TEXT, _timestamp_type(*args))(args, scope)
@@ -161,7 +181,7 @@ def _timezone(args: list[Expr], scope: Binder) -> Expr | None:
     zone, (time,) = adopt(args[0], TEXT, scope), times
     result = TIMESTAMP if time.type.zoned else TIMESTAMPTZ
     if zone.type == INTERVAL:
-        return build.cast(build.apply("add" if time.type.zoned else "sub", time, zone), result)
+        return relabelled(build.apply("add" if time.type.zoned else "sub", time, zone), result)
     return (
         call(result, "to_zone" if time.type.zoned else "from_zone", time, zone) if zone.type == TEXT else None
     )

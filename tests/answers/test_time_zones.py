@@ -1,0 +1,158 @@
+"""In any session time zone, and under any policy's, answers are those of a real PostgreSQL in that zone."""
+
+import os
+import random
+import re
+from contextlib import ExitStack
+
+import psycopg
+import pytest
+
+from gateway.formats.values import to_text
+from gateway.sql.time_zones import time_zone
+from tests.support import moments
+from tests.support.compare import margins_of
+from tests.support.gateway import serving
+
+QUERIES = int(os.environ.get("GENERATED_QUERIES", 80))
+POLICY_ZONES = ["UTC", "Europe/Paris"]
+EXPRESSIONS = r"""
+    at ; at::date ; at::timestamp ; at::time ; at::text ; 'at ' || at ; concat(at, wall) ; wall::timestamptz
+    day::timestamptz ; written::timestamptz ; written::timestamp ; date(at) ; coalesce(at, wall, day)
+    at < wall ; at >= day ; wall = at ; at - wall ; until - at ; at - day ; least(at, wall) ; nullif(wall, at)
+    at >= '2024-11-03 01:30' ; at < '2024-10-27 02:30+02' ; at >= '2024-03-10 02:30' ; at > DATE '2024-09-08'
+    wall >= TIMESTAMPTZ '2024-03-10 07:10+00' ; wall < TIMESTAMPTZ '2024-11-03 05:30+00'
+    day = TIMESTAMPTZ '2024-09-08' ; day::timestamptz = ANY ('{2024-03-10,2024-09-08}')
+    date_trunc('day', at) = ANY (ARRAY[DATE '2024-03-10', DATE '2024-11-03'])
+    at IN ('2024-03-09 14:00+00', wall)
+    date_trunc('second', at) ; date_trunc('minute', at) ; date_trunc('hour', at) ; date_trunc('day', at)
+    date_trunc('week', at) ; date_trunc('month', at) ; date_trunc('year', at) ; date_trunc('week', day)
+    date_trunc('day', at, 'Asia/Tokyo') ; date_trunc('hour', at, 'America/New_York')
+    date_trunc('day', at)::date
+    date_trunc('day', at) + INTERVAL '1 day' ; date_trunc('day', at)::timestamp ; date_trunc('h' || 'our', at)
+    extract(hour FROM at) ; extract(minute FROM at) ; extract(dow FROM at) ; extract(epoch FROM at)
+    extract(timezone FROM at) ; extract(timezone_hour FROM at) ; extract(timezone_minute FROM at)
+    date_part('day', at) ; extract(epoch FROM day::timestamptz) ; extract(hour FROM day::timestamptz)
+    to_char(at, 'YYYY-MM-DD HH24:MI') ; to_char(at, 'Dy "at" FMHH12 AM OF') ; to_char(at, 'TZ tz FMOF')
+    to_char(day, 'DD HH24') ; to_char(wall, 'HH24 TZ') ; to_timestamp(left(written, 16), 'YYYY-MM-DD HH24:MI')
+    to_date(left(written, 10), 'YYYY-MM-DD') ; to_timestamp(1711846800 + n * 1800)
+    at + INTERVAL '1 day' ; at - INTERVAL '1 day' ; at + INTERVAL '24 hours'
+    at + INTERVAL '1 mon -31 days 1:00'
+    at + n * INTERVAL '1 day' ; at - n * INTERVAL '1 month 1 day 1 hour' ; at + TIME '12:00'
+    day + INTERVAL '1 day'
+    age(until, at) ; age(at, day) ; date_bin('1 day', at, '2024-01-01') ; at AT TIME ZONE 'Europe/Paris'
+    wall AT TIME ZONE 'Asia/Tokyo' ; at AT TIME ZONE INTERVAL '2 hours' ; wall AT TIME ZONE INTERVAL '2 hours'
+    day AT TIME ZONE 'UTC' ; make_timestamptz(2024, 3, 10, (n + 3)::int, 30, 0) ; TIMESTAMPTZ '1890-01-01'
+    TIMESTAMPTZ 'epoch' ; ('2024-10-27 ' || '02:30')::timestamptz ; '2024-03-31 02:30'::text::timestamptz
+    (SELECT max(s.at) FROM samples s WHERE s.at < samples.at) ; at IN (SELECT day::timestamptz FROM samples)
+"""
+STATEMENTS = [
+    *(
+        f"SELECT d, d::date, d + INTERVAL '1 day' FROM generate_series({arguments}) d"
+        for arguments in (
+            "DATE '2024-03-08', DATE '2024-03-12', '1 day'",
+            "DATE '2024-09-06', DATE '2024-09-10', '1 day'",
+            "TIMESTAMPTZ '2024-03-08 02:30', '2024-04-02', '1 day'",
+            "TIMESTAMPTZ '2024-11-05 01:30', '2024-10-25', '-1 day'",
+            "TIMESTAMPTZ '2024-11-03 05:30+00', '2024-11-05', '1 day 1 hour'",
+            "TIMESTAMPTZ '2024-10-26 22:00', '2024-10-27 05:00', '1 hour'",
+            "TIMESTAMPTZ '2024-01-31', '2024-12-31', '1 month'",
+            "TIMESTAMPTZ '2024-02-01', '2024-01-01', '1 day'",
+        )
+    ),
+    "SELECT t, t::date FROM (VALUES (TIMESTAMPTZ '2024-03-10 02:30'), (DATE '2024-09-08')) v(t) ORDER BY 1",
+    "SELECT at FROM samples INTERSECT SELECT wall FROM samples ORDER BY 1",
+    "SELECT DISTINCT date_trunc('day', at) FROM samples ORDER BY 1 DESC",
+    "SELECT wall::timestamptz, count(*) FROM samples GROUP BY 1 ORDER BY 1",
+    "WITH d AS (SELECT date_trunc('day', at) t, max(at) m FROM samples GROUP BY 1) "
+    "SELECT a.t, a.m, b.t - a.t FROM d a LEFT JOIN d b ON b.t = a.t + INTERVAL '1 day' ORDER BY 1",
+    "SELECT current_date, current_date::timestamptz, date_trunc('week', now()), age(DATE '2020-01-01')",
+]
+
+
+@pytest.fixture(scope="module")
+def reference(postgres):
+    with psycopg.connect(postgres.new_database(), autocommit=True) as connection:
+        moments.load_into_postgres(connection)
+        yield connection
+
+
+@pytest.fixture(scope="module")
+def analysts(tmp_path_factory):
+    """For each policy's zone, an analyst with negligible noise."""
+    with ExitStack() as stack:
+        found = {}
+
+        def analyst(policy_zone, zone):
+            if policy_zone not in found:
+                config = moments.write_files(tmp_path_factory.mktemp("moments"), moments.rows(), policy_zone)
+                found[policy_zone] = stack.enter_context(serving(config)).exact(20 * QUERIES + 100)
+            found[policy_zone].zone = zone
+            return found[policy_zone]
+
+        yield analyst
+
+
+def theirs(connection, zone, sql):
+    connection.execute("SELECT set_config('timezone', %s, false)", [zone])
+    result = connection.pgconn.exec_(sql.encode())
+    assert result.nfields, (sql, result.error_message)
+    cells = ([result.get_value(row, at) for at in range(result.nfields)] for row in range(result.ntuples))
+    return [[None if cell is None else cell.decode() for cell in row] for row in cells]
+
+
+def printed(result, zone):
+    rules, oids = time_zone(zone).rules, [column.oid for column in result.columns]
+    return [
+        [None if value is None else to_text(value, oid, rules) for value, oid in zip(row, oids, strict=True)]
+        for row in result.rows
+    ]
+
+
+def plain(text):
+    return float(text) if text and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text) else text
+
+
+def zone_pairs(quick):
+    """Each policy's zone with each session's. All but the `quick` pair are integration tests."""
+    pairs = [(own, zone) for own in POLICY_ZONES for zone in moments.ZONES]
+    return [pytest.param(*it, marks=() if it == quick else pytest.mark.integration) for it in pairs]
+
+
+@pytest.mark.parametrize(("policy_zone", "zone"), zone_pairs(("Europe/Paris", "America/New_York")))
+def test_expressions_and_series(analysts, reference, policy_zone, zone):
+    analyst, texts = analysts(policy_zone, zone), re.split(r"\s+;\s+|\s*\n\s*", EXPRESSIONS.strip())
+    if zone == "America/Santiago":  # its hours have had two names
+        texts = [text.replace("TZ tz ", "") for text in texts]
+    if zone == "America/Havana":  # PostgreSQL borrows a month where a later moment has an earlier reading
+        texts.remove("age(at, day)")
+    sql = f"SELECT {', '.join(texts)} FROM samples ORDER BY pid, samples.wall"
+    for ours, other in zip(printed(analyst.ask(sql), zone), theirs(reference, zone, sql), strict=True):
+        for text, value, expected in zip(texts, ours, other, strict=True):
+            assert plain(value) == plain(expected), (text, other[0])
+    for sql in STATEMENTS:
+        assert printed(analyst.ask(sql), zone) == theirs(reference, zone, sql), sql
+
+
+def assert_same_groups(analyst, reference, zone, sql):
+    expected = {plain(key): rest for key, *rest in theirs(reference, zone, sql)}
+    result = analyst.ask(sql)
+    for (key, count, total), margins in zip(printed(result, zone), margins_of(result), strict=True):
+        other = expected.pop(plain(key), ["0", None])
+        assert count == other[0], (sql, key)
+        assert other[1] is None or float(total) == pytest.approx(
+            float(other[1]), abs=0.01 + 4 * (margins[-1] or 0)
+        ), (sql, key)
+    # Only a private key, or NULL, may be hidden: a public key that is missing has fallen out of its domain.
+    is_private = any("not public" in notice.message for notice in result.notices)
+    assert all(int(count) <= 12 and (is_private or key is None) for key, (count, _) in expected.items()), sql
+    return is_private
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("policy_zone", POLICY_ZONES)
+@pytest.mark.parametrize("zone", moments.ZONES)
+def test_generated_queries(analysts, reference, policy_zone, zone):
+    draw, analyst = random.Random(policy_zone + zone), analysts(policy_zone, zone)
+    for _ in range(QUERIES // 16):
+        assert_same_groups(analyst, reference, zone, moments.query(draw)[0])
