@@ -19,7 +19,7 @@ from adapters.base import Control, EngineError, Interrupted, NotInSource, Reader
 from adapters.duckdb.cells import literal, quote
 from adapters.duckdb.expressions import render_type
 from adapters.tree import ROW_ID, Relation, Scan, Sort
-from adapters.types import BIGINT, Row, Type
+from adapters.types import BIGINT, TIMESTAMP, Row, Type
 
 ENTRY_POINTS = "gateway.engines"  # each is named after a URL's scheme
 MAX_PUBLIC_ROWS = 2_000_000
@@ -50,6 +50,15 @@ class SourceColumn:
     type: Type | None  # None if we have no such type
     unique: bool = False  # by a constraint that the engine enforces
     loosely_equal: bool = False  # the source holds some different texts to be the same, such as A and a
+
+    @property
+    def has_zone(self) -> bool:
+        """Whether it holds moments, by the names that DuckDB, PostgreSQL and Spark have for that."""
+        is_named = " with time zone" in self.engine_type.lower() or self.engine_type in (
+            "TIMESTAMPTZ_NS",
+            "timestamp",
+        )
+        return is_named and self.type == TIMESTAMP
 
 
 @dataclass(frozen=True, slots=True)

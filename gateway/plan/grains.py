@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from datetime import date, datetime, time, timedelta
-from typing import Any
+from typing import Any, cast
 
 from adapters import build
 from adapters.tree import Call, Column, Expr, Literal, Project, Relation, Scan
@@ -11,6 +11,7 @@ from adapters.types import Kind
 from adapters.walk import rewrite, walk
 from gateway.plan.caveats import Caveats
 from gateway.policy.schema import Schema
+from gateway.sql.time_zones import TimeZone
 
 _LENGTHS = {  # at least one period, and less than two
     "minute": timedelta(minutes=1),
@@ -23,7 +24,8 @@ _LENGTHS = {  # at least one period, and less than two
 }
 
 
-def snapped(tree: Relation, schema: Schema, caveats: Caveats) -> Relation:
+def snapped(tree: Relation, schema: Schema, caveats: Caveats, zones: tuple[TimeZone, TimeZone]) -> Relation:
+    """`zones` are the session's, whose periods a moment takes, and the policy's, whose clock it is on."""
     grains: dict[Expr, str] = {}
     for node in reversed(list(walk(tree))):
         if isinstance(node, Scan) and not schema[node.table].public:
@@ -43,13 +45,25 @@ def snapped(tree: Relation, schema: Schema, caveats: Caveats) -> Relation:
                 )
                 column = operand.args[0] if isinstance(operand, Call) and widened else operand
                 if isinstance(column, Column) and column in grains and 1 < edge.year < 9999:
+                    if column.type.zoned and zones[0] != zones[1] and isinstance(edge, datetime):
+                        return _snap_in(*zones, node, column, edge, grains[column], caveats)
                     return _snap(node.op, column, edge, grains[column], caveats)
         return node
 
     return rewrite(tree, snap) if grains else tree
 
 
-def _snap(op: str, column: Column, edge: date, grain: str, caveats: Caveats) -> Expr:
+def _snap_in(
+    zone: TimeZone, stored: TimeZone, test: Call, column: Column, edge: datetime, grain: str, caveats: Caveats
+) -> Expr:
+    if period_start(edge, grain) == edge and test.op in ("ge", "lt"):
+        return test  # whole periods of the policy's zone
+    snapped = _snap(test.op, column, zone.local(stored.moment(edge)), grain, caveats)
+    boundary = cast(datetime, cast(Literal, snapped.args[1]).value)
+    return build.holds(snapped.op, column, Literal(column.type, stored.local(zone.moment(boundary))))
+
+
+def _snap(op: str, column: Column, edge: date, grain: str, caveats: Caveats) -> Call:
     is_date, is_start = column.type.kind is Kind.DATE, op in ("gt", "ge")
     moment = edge if isinstance(edge, datetime) else datetime.combine(edge, time())
     if not is_date and op in ("gt", "le") and moment.time() == time.max:  # as for max(time) of a sealed table

@@ -15,6 +15,7 @@ from gateway.models.publication import Publication
 from gateway.own_tables import OWN_TABLES
 from gateway.policy.calendar import Seal
 from gateway.service.statements import DataQuery, PreparedQuery
+from gateway.service.zones import Zones
 from gateway.settings import PUBLISHED, Settings
 from gateway.sql.synthetic import original_of
 
@@ -33,6 +34,7 @@ class Job:
     today: date  # in the policy's time zone
     request: Request
     publications: Mapping[str, Publication]  # of the tables that it reads
+    zones: Zones
     gate: Gate | None = None
 
     @cached_property
@@ -74,11 +76,17 @@ class Job:
             self.query.declared_oids,
             repr(self.parameters),
             self.body.reads_name and tuple(self.caller.names.values()),
+            self.body.has_moments and self._zone_facts,
             self.settings,
             self.version,
             tuple(one.id for one in self.publications.values()),
             self.seal,
         )
+
+    @property
+    def _zone_facts(self) -> Hashable:
+        zone, query = self.zones.session, self.query
+        return zone.name, zone.local(self.caller.now).date(), query.written_in, query.columns
 
     @property
     def _can_share(self) -> bool:

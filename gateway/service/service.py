@@ -16,7 +16,7 @@ from adapters.base import EngineError, obeying
 from adapters.scratch import Scratch
 from adapters.tree import ONE_ROW, Data, Expr, Project, Relation, Rows, Scan
 from adapters.types import Value
-from adapters.walk import rewrite
+from adapters.walk import N, rewrite
 from gateway.answer import road
 from gateway.answer.common import CommonWork, CommonWorks
 from gateway.answer.delays import with_cuts_told
@@ -50,11 +50,13 @@ from gateway.service.inputs import Inputs
 from gateway.service.job import Job
 from gateway.service.pacing import IN_RUN, RateLimit, Suspensions
 from gateway.service.statements import DataQuery, PreparedQuery
+from gateway.service.zones import Zones, other_days_notices, schemas_by_zone
 from gateway.settings import PUBLISHED
-from gateway.sql.clock import with_local_now
 from gateway.sql.constant_folding import fold
 from gateway.sql.synthetic import default_schema
+from gateway.sql.time_zones import UTC_ZONE, TimeZone
 from gateway.sql.views import script_of, views_in
+from gateway.sql.zones.rewriting import in_zone, with_plain_comparisons
 from gateway.util.cache import Cache
 from gateway.util.process import allow_deep_statements
 from gateway.util.waiting import FairQueue, Places, Turns
@@ -92,6 +94,7 @@ class Service:
             self.probes = [partial(self._barrier.watch.probe, table) for table in self.schema]
             self.probes.append(partial(folder.keep, *files.values()))
             self._close = stack.pop_all().close
+        self._shown = schemas_by_zone(self.schema)
         self._rate = RateLimit(policy.server.statements_per_second)
         self._suspensions = Suspensions(policy.server.max_timeouts)
         self._parsing = FairQueue(1)  # more at once would only take Python's one thread from others
@@ -167,10 +170,16 @@ class Service:
         return synthetic_rows(domain, model, rows)
 
     def _prepare(
-        self, sql: str, caller: Caller, parameter_oids: Sequence[int], granted: frozenset[str] | None
+        self,
+        sql: str,
+        caller: Caller,
+        parameter_oids: Sequence[int],
+        granted: frozenset[str] | None,
+        written_in: TimeZone | None = None,
     ) -> PreparedQuery:
-        views = views_in(sql, caller.views)
-        key = sql, views, tuple(parameter_oids), granted, default_schema(caller.variables)
+        views, zones = views_in(sql, caller.views), Zones.of(self.policy, caller)
+        zone, schema = written_in or zones.session, self._shown(zones.differ)
+        key = sql, views, tuple(parameter_oids), granted, default_schema(caller.variables), zone, zones.differ
         if (query := self._prepared.get(key)) is not None:
             return query
         self._rate.admit(caller.analyst)
@@ -179,11 +188,13 @@ class Service:
             with self._parsing.place(caller.analyst, caller.control), self._turns.take(key, caller.control):
                 with obeying(caller.control):
                     query = self._prepared.get(key) or statements.prepare(
-                        sql, parameter_oids, self.schema, granted, self._catalog, caller, views
+                        sql, parameter_oids, schema, granted, self._catalog, caller, views, zone
                     )
                 self._prepared.put(key, query, 20_000 + 200 * len(script))
         except Exception as error:
-            raise self._logged(error, caller, _sent_by(caller, Request(script), Inputs.of(caller))) from None
+            raise self._logged(
+                error, caller, _sent_by(caller, Request(script), Inputs.of(caller, zones))
+            ) from None
         return query
 
     def _execute(
@@ -195,6 +206,10 @@ class Service:
             old, query = query, self._prepare(query.sql, caller, query.declared_oids, standing.tables)
             if query.columns != old.columns:
                 raise Refused("cached plan must not change result type", hint="Prepare it again.")
+        zones = Zones.of(self.policy, caller)
+        if zones.differ and query.hides_moments:
+            again = self._prepare(query.sql, caller, query.parameter_oids, standing.tables, query.written_in)
+            query = statements.with_columns(again, query.columns)
         if len(parameters) != len(query.parameter_oids):
             message = f"the statement takes {len(query.parameter_oids)} parameters, but got {len(parameters)}"
             raise InvalidSql(message, sqlstate="42P02")
@@ -204,13 +219,13 @@ class Service:
                 with self._running.place(caller.analyst, caller.control), obeying(caller.control):
                     granted = self._standing(caller.analyst).tables  # as of the end of its wait
                     return self._catalog.execute(
-                        body, parameters, statements.visible(self.schema, granted), caller
+                        body, parameters, statements.visible(self._shown(zones.differ), granted), caller
                     )
             except Exception as error:
                 raise for_analyst(error) from None
 
         private = tuple(name for name in body.tables if name in self.schema and not self.schema[name].public)
-        inputs = Inputs.of(caller, parameters, query.parameter_oids, query.declared_oids)
+        inputs = Inputs.of(caller, zones, parameters, query.parameter_oids, query.declared_oids)
         request = _sent_by(caller, Request(query.script, tables=private), inputs)
         today = local_now(self.policy, caller.now).date()
         try:
@@ -218,7 +233,7 @@ class Service:
         except Exception as error:
             raise for_analyst(error) from None
         version = self._data_version(caller)
-        job = Job(query, body, parameters, caller, standing, version, seal, today, request, published)
+        job = Job(query, body, parameters, caller, standing, version, seal, today, request, published, zones)
         if (replay := self._replays.get(job.replay_key)) is not None:
             return self._replayed(job, *replay, standing)
         try:
@@ -255,7 +270,7 @@ class Service:
         public = PublicEngine(self._workbench, caller.control)
         seal = None if job.is_preview else job.seal  # made-up days are all complete
         with obeying(caller.control):
-            tree = self._resolved(job.body.bound.relation, job.parameters, caller, public, seal)
+            tree = self._resolved(job.body, job.parameters, caller, public, seal)
         published = self.published(granted, caller)
         with made_up(
             tree,
@@ -293,20 +308,17 @@ class Service:
             job.seal,
             self.policy.budget.renew,
             is_timed=self.policy.server.timing == "private",
+            zones=(job.zones.session, job.zones.policy),
         )
+
+        def plan() -> Plan:
+            tree = made.tree if made else self._resolved(job.body, job.parameters, caller, public, job.seal)
+            planned = plan_with(job.publications, tree, context, self._models)
+            more = () if made else other_days_notices(tree, job.body.tables, self.policy, job.zones)
+            return replace(planned, notices=(*more, *planned.notices)) if more else planned
+
         with obeying(caller.control):
-            planned = common.once(
-                "plan",
-                caller.control,
-                lambda: plan_with(
-                    job.publications,
-                    made.tree
-                    if made
-                    else self._resolved(job.body.bound.relation, job.parameters, caller, public, job.seal),
-                    context,
-                    self._models,
-                ),
-            )
+            planned = common.once("plan", caller.control, plan)
         planned = made.noted(planned) if made else planned
         if job.seal and not (job.is_preview or planned.is_published):
             planned = replace(
@@ -345,7 +357,7 @@ class Service:
 
     def _resolved(
         self,
-        tree: Relation,
+        body: DataQuery,
         parameters: Sequence[Value],
         caller: Caller,
         public: PublicEngine,
@@ -362,11 +374,16 @@ class Service:
                 return Rows(node.columns, Data(own_rows(node.table, self.accountant, caller.analyst)))
             return node
 
-        if seal:
-            tree = with_sealed_max(tree, self.schema, seal.through)
-        if self.policy.local_zone:
-            tree = with_local_now(tree, local_now(self.policy, caller.now))
-        return rewrite(fold(tree, parameters, caller.now, evaluate, caller.names), own_table)
+        def folded(node: N) -> N:
+            return fold(node, parameters, caller.now, evaluate, caller.names)
+
+        tree, zones = body.bound.relation, Zones.of(self.policy, caller)
+        converts = body.has_moments and not zones.session == zones.policy == UTC_ZONE
+        if converts:
+            twins = {} if body.can_be_previewed else self.schema  # made-up rows have none
+            tree = in_zone(tree, zones.session, zones.policy, twins, parameters, folded)
+        tree = folded(with_sealed_max(tree, self.schema, seal.through) if seal else tree)
+        return rewrite(folded(with_plain_comparisons(tree)) if converts else tree, own_table)
 
     def _told(
         self, request: Request, outcome: Outcome, standing: Standing, receipts: Sequence[Receipt] = ()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import tzinfo
 from fractions import Fraction
 from typing import TYPE_CHECKING, assert_never
 
@@ -20,6 +21,7 @@ from gateway.session.transaction import Status, Transaction
 from gateway.session.variables import AUTHORIZATION, ROLE, TRANSACTION_MODES, VIA, Variables
 from gateway.settings import Settings
 from gateway.sql.split import Piece, split
+from gateway.sql.time_zones import time_zone
 from gateway.sql.utility import commands as c
 from gateway.sql.utility import parse_command
 from gateway.sql.utility.parser import ALL_ROWS
@@ -59,7 +61,9 @@ class Session:
         self._service = service
         self._database = database
         self._process_id = process_id
-        defaults = Variables(analyst, starting_settings(service, analyst), {})
+        defaults = Variables(
+            analyst, starting_settings(service, analyst), {"timezone": service.policy.time_zone}
+        )
         names = [] if viewer is None else [(AUTHORIZATION, viewer)]
         for name, text in (variables or {}).items():
             if name.lower() in (ROLE, AUTHORIZATION):
@@ -89,6 +93,10 @@ class Session:
         return self._transaction.variables.shown
 
     @property
+    def zone(self) -> tzinfo:
+        return time_zone(self.variables["timezone"]).rules
+
+    @property
     def settings(self) -> Settings:
         return self._transaction.variables.settings
 
@@ -112,7 +120,7 @@ class Session:
                 if last is not None:
                     yield last
                     last = None  # or its rows would count against the next statement's
-                last = self._run_piece(piece)
+                last = self._zoned(self._run_piece(piece))
         except BaseException:
             self.fail()
             raise
@@ -190,12 +198,13 @@ class Session:
         whole = self._run_once(portal, caller)
         if whole.result is None or whole.copy:
             if first or not whole.tag:
-                return whole
+                return self._zoned(whole)
             raise InvalidSql("this portal has already run to its end", sqlstate="55000")
         page = portal.page(whole.result, c.Fetch("", "step", max_rows if max_rows > 0 else ALL_ROWS))
         verb, counted, _ = whole.tag.partition(" ")
         tag = f"{verb} {len(page.rows)}" if counted else verb
-        return Reply(tag, page, whole.notices if first else (), suspended=0 < max_rows == len(page.rows))
+        notices = whole.notices if first else ()
+        return self._zoned(Reply(tag, page, notices, suspended=0 < max_rows == len(page.rows)))
 
     def sync(self) -> None:
         """End the transaction, unless BEGIN opened it."""
@@ -254,6 +263,12 @@ class Session:
             checks_price=self.checks_price,
             views=transaction.views,
         )
+
+    def _zoned(self, reply: Reply) -> Reply:
+        """Rows are printed in the zone in which they are fetched, though that may end with the statement."""
+        if reply.result is None or reply.result.zone is self.zone:
+            return reply
+        return replace(reply, result=replace(reply.result, zone=self.zone))
 
     def _run_piece(self, piece: Piece) -> Reply:
         command = parse_command(piece)

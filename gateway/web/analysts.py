@@ -31,7 +31,7 @@ router = APIRouter(prefix="/v1", route_class=AuthenticatedRoute, tags=["analysts
 _KINDS = (
     dict.fromkeys((pgtypes.INT2, pgtypes.INT4, pgtypes.INT8), "number")
     | dict.fromkeys((pgtypes.FLOAT4, pgtypes.FLOAT8, pgtypes.NUMERIC), "number")
-    | dict.fromkeys((pgtypes.DATE, pgtypes.TIMESTAMP, pgtypes.TIMESTAMPTZ), "time")
+    | dict.fromkeys((pgtypes.DATE, pgtypes.TIME, pgtypes.TIMESTAMP, pgtypes.TIMESTAMPTZ), "time")
     | dict.fromkeys((pgtypes.TEXT, pgtypes.NAME, pgtypes.VARCHAR, pgtypes.BPCHAR), "text")
 )
 _QUERY_RESPONSES: dict[int | str, dict[str, Any]] = {

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import tzinfo
 from fractions import Fraction
+from itertools import repeat
 from typing import Any
 
 from adapters.types import Value
@@ -90,18 +92,18 @@ def _execute(session: Session, prepared: Prepared, question: Question) -> Result
     if len(given) != len(oids):
         message = f"the statement takes {len(oids)} parameters, but got {len(given)}"
         raise InvalidSql(message, hint='Give them as "parameters": [...].', sqlstate="42P02")
-    reply = session.execute(prepared, list(map(_parameter, given, oids)))
+    reply = session.execute(prepared, list(map(_parameter, given, oids, repeat(session.zone))))
     return reply.result or Result((), (), reply.notices)
 
 
-def _parameter(value: Any, oid: int) -> Value:
+def _parameter(value: Any, oid: int, zone: tzinfo) -> Value:
     if isinstance(value, list) and oid in pgtypes.ELEMENT_OF:
-        return tuple(_parameter(item, pgtypes.ELEMENT_OF[oid]) for item in value)
+        return tuple(_parameter(item, pgtypes.ELEMENT_OF[oid], zone) for item in value)
     if isinstance(value, list | dict):
         raise InvalidSql(f"a parameter of type {pgtypes.type_of(oid)} must be one value", sqlstate="22P02")
     if value is None:
         return None
-    return from_text(str(value).lower() if isinstance(value, bool) else _checked(str(value)), oid)
+    return from_text(str(value).lower() if isinstance(value, bool) else _checked(str(value)), oid, zone)
 
 
 def _checked(text: str) -> str:

@@ -136,9 +136,7 @@ class Rehearsal(Service):
         """The statement as the planner gets it."""
         caller = self._caller(question)
         public = PublicEngine(self._workbench, caller.control)
-        return self._resolved(
-            question.body.bound.relation, question.parameters, caller, public, self.seal(caller.now)
-        )
+        return self._resolved(question.body, question.parameters, caller, public, self.seal(caller.now))
 
     def plan(self, question: Question) -> Plan:
         caller, seal = self._caller(question), self.seal(question.now)

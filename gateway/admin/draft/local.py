@@ -215,7 +215,9 @@ class _Finder:
     def _typed_table(self, name: str, origin: Origin) -> DraftTable:
         specs = [ColumnSpec(it.name.strip(), it, it.type) for it in self._usable(name, origin) if it.type]
         self._adapter.load(TableSpec(name, origin, specs))
-        return DraftTable(name, quote(name), [DraftColumn(spec.name, spec.type) for spec in specs])
+        return DraftTable(
+            name, quote(name), [DraftColumn(it.name, it.type, has_zone=it.source.has_zone) for it in specs]
+        )
 
     def _text_table(
         self,

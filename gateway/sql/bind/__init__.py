@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 
 from sqlglot import exp
 
@@ -36,11 +37,12 @@ def bind(
     private_aggregates: Mapping[str, PrivateSignature] | None = None,
     default_schema: str = "public",
     views: Sequence[View] = (),
+    zone: tzinfo = UTC,
 ) -> Bound:
     """Bind a query that may name the `visible` tables of the schema."""
     check_size(written_size(tree, {}))
     context = Context(
-        schema, visible, parameter_types, private_aggregates or {}, bind_query, default_schema, views
+        schema, visible, parameter_types, private_aggregates or {}, bind_query, default_schema, views, zone
     )
     source = context.query(tree, Surroundings())
     check_width(len(source.fields), "a result")
@@ -48,7 +50,7 @@ def bind(
     inferred = tuple(TEXT if (type := context.parameter_type(n)) == UNKNOWN else type for n in numbers)
     if UNKNOWN in parameter_types or len(inferred) > len(parameter_types):
         # Again, so that a parameter has one type even where it was met before that was known.
-        return bind(tree, schema, visible, inferred, private_aggregates, default_schema, views)
+        return bind(tree, schema, visible, inferred, private_aggregates, default_schema, views, zone)
     columns = tuple(field.column for field in source.fields)
     relation = source.relation if source.relation.columns == columns else build.keep(source.relation, columns)
     names = tuple(field.name for field in source.fields)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, tzinfo
 
 from sqlglot import exp
 
@@ -49,10 +50,12 @@ class Context:
         bind_query: QueryBinder,
         default_schema: str = "public",
         views: Sequence[View] = (),
+        zone: tzinfo = UTC,
     ) -> None:
         self.private_aggregates = private_aggregates
         self.visible = visible
         self.default_schema = default_schema
+        self.zone = zone
         self.views = ViewBinder(views, self.query)
         self.tables = dict(schema)  # made-up ones are added as they are named
         self.lineage = Lineage(self.tables)

@@ -9,6 +9,7 @@ from typing import Literal
 from gateway.errors import InvalidSql, Refused
 from gateway.sql.lexer import tokens
 from gateway.sql.split import Piece
+from gateway.sql.time_literals import parse_interval
 from gateway.sql.utility import commands as c
 from gateway.sql.utility.copy import parse_copy
 from gateway.sql.utility.reader import CommandReader
@@ -119,13 +120,23 @@ def _set(reader: CommandReader) -> c.Command:
             if name == "timezone" and reader.accept("local"):
                 return c.Set(((name, None),), local)
             if name == "timezone" and reader.accept("interval"):
-                offset = reader.string()
-                reader.accept("hour", "to", "minute")
-                return c.Set(((name, offset),), local)
+                return c.Set(((name, _zone_interval(reader)),), local)
             return c.Set(((name, _setting_value(reader, name)),), local)
     name = _setting_name(reader)
     reader.expect_one("=", "to")
     return c.Set(((name, _setting_value(reader, name)),), local)
+
+
+def _zone_interval(reader: CommandReader) -> str:
+    """The interval as `set_config` takes it. Under HOUR, a bare number is hours and all finer is dropped."""
+    text = reader.string()
+    if reader.accept("hour", "to", "minute"):
+        unit, step = "minute", 60
+    else:
+        unit, step = ("hour", 3600) if reader.accept("hour") else ("second", 1)
+    span = parse_interval(text, unit)
+    seconds = int(span.microseconds / 10**6 / step) * step
+    return f"INTERVAL '{text if span.months or span.days else seconds}'"
 
 
 def _setting_value(reader: CommandReader, name: str) -> str | None:
