@@ -7,20 +7,26 @@ from collections.abc import Sequence
 from typing import Any
 
 from adapters import types
-from gateway.catalog.builtins import TYPES, quote_ident, split_names
+from gateway.catalog.builtins import TYPE_OIDS, TYPES, overloads, quote_ident, split_names
 from gateway.catalog.context import PgContext
 from gateway.catalog.terms import (
     INTEGERS,
     NAMED_OIDS,
     NUMBERS,
     OIDS,
+    RECORD,
+    REGCOLLATION,
+    REGOPER,
+    REGPROCEDURE,
     STRINGS,
     TIMES,
+    UNSUPPORTED,
     VECTORS,
     PgTerm,
     constant,
     element_of,
     engine_type,
+    failing,
     lookup,
     type_name,
 )
@@ -34,6 +40,12 @@ MISSING = {  # the noun and SQLSTATE for a name that is not found
     pg.REGPROC: ("function", "42883"),
     pg.REGNAMESPACE: ("schema", "3F000"),
     pg.REGROLE: ("role", "42704"),
+    REGPROCEDURE: ("function", "42883"),
+    REGCOLLATION: ("collation", "42704"),
+    REGOPER: ("operator", "42883"),
+    TYPE_OIDS["regoperator"]: ("operator", "42883"),
+    TYPE_OIDS["regconfig"]: ("text search configuration", "42704"),
+    TYPE_OIDS["regdictionary"]: ("text search dictionary", "42704"),
 }
 
 
@@ -110,9 +122,12 @@ def cast(context: PgContext, term: PgTerm, type: int) -> PgTerm:
 def to_text(context: PgContext, term: PgTerm) -> PgTerm:
     if term.type in STRINGS or term.type == pg.UNKNOWN:
         return constant(term.value, pg.TEXT) if term.is_constant else PgTerm(term.sql, pg.TEXT)
+    if term.type in (RECORD, pg.INTERVAL):
+        return failing(f"the text of a value of type {type_name(term.type)} {UNSUPPORTED}", pg.TEXT)
     sql = f"CAST({term.sql} AS VARCHAR)"
     if term.type in NAMED_OIDS:
-        sql = f"coalesce({lookup(term, context.names(term.type) | {0: '-'}, pg.TEXT).sql}, {sql})"
+        zero = {} if MISSING[term.type][0] == "operator" else {0: "-"}  # that would be an operator's name
+        sql = f"coalesce({lookup(term, context.names(term.type) | zero, pg.TEXT).sql}, {sql})"
     elif term.type in VECTORS:
         sql = f"array_to_string({term.sql}, ' ')"
     elif element := element_of(term.type):
@@ -147,6 +162,12 @@ def _oid_named(context: PgContext, text: str, type: int) -> int | None:
     if type == pg.REGTYPE:
         name = " ".join(re.sub(r"\([\d, ]*\)", "", text).lower().split()).removeprefix("pg_catalog.")
         return oids.get(name) or oids.get(name.replace('"', "").removeprefix("pg_catalog."))
+    if type == REGPROCEDURE:
+        name, _, rest = text.partition("(")
+        listing = re.sub(r"\([\d, ]*\)", "", rest).rstrip().removesuffix(")").strip()
+        wanted = [_oid_named(context, each, pg.REGTYPE) for each in listing.split(",") if listing]
+        namesakes = overloads().get(".".join(split_names(name, ".")).removeprefix("pg_catalog."), [])
+        return next((each["oid"] for each in namesakes if rest and each["proargtypes"] == wanted), None)
     parts = split_names(text, ".")
     if parts[:-2] == [context.snapshot.database] or (type == pg.REGPROC and parts[:-1] == ["pg_catalog"]):
         del parts[0]
@@ -165,6 +186,8 @@ def read(context: PgContext, value: Any, type: int) -> Any:
         oid = 0 if value == "-" else _oid_named(context, value, type)
         if oid is None:
             noun, sqlstate = MISSING[type]
+            if type == pg.REGPROC and value.removeprefix("pg_catalog.") in overloads():
+                raise InvalidSql(f'more than one function named "{value}"', sqlstate="42725")
             raise InvalidSql(f'{noun} "{value[:200]}" does not exist', sqlstate=sqlstate)
         return oid
     if engine_type(type) == "BIGINT":

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
 from sqlglot import exp
 
-from adapters.types import Value
+from adapters.types import Interval, Value
 from gateway.caller import Caller
 from gateway.catalog.builtins import SYSTEM_RELATIONS, TYPE_OIDS
 from gateway.catalog.casts import MISSING, to_text
@@ -20,7 +22,16 @@ from gateway.catalog.scope import Output, PgScope
 from gateway.catalog.snapshot import PgSnapshot
 from gateway.catalog.sources import table_name
 from gateway.catalog.system import SYSTEM
-from gateway.catalog.terms import NAMED_OIDS, OIDS, RECORD, VECTORS, PgTerm, check_cost, element_of
+from gateway.catalog.terms import (
+    NAMED_OIDS,
+    OIDS,
+    RECORD,
+    UNSUPPORTED,
+    VECTORS,
+    PgTerm,
+    check_cost,
+    element_of,
+)
 from gateway.errors import InvalidSql, Refused
 from gateway.formats import pgtypes as pg
 from gateway.models.publication import Publication
@@ -38,7 +49,8 @@ _CACHE_BYTES = 16_000_000  # each for translations and for results
 _SNAPSHOTS = 32
 _VALUE_BYTES = 64
 _SYSTEM_TYPES = OIDS | VECTORS | {pg.NAME, pg.CHAR}
-_SYSTEM_FUNCTIONS = {*SYSTEM.overloads, "pg_get_keywords", "_pg_expandarray", "quote_ident"}
+_SYSTEM_FUNCTIONS = {*SYSTEM.overloads, "getdatabaseencoding", "shobj_description", "quote_ident"} - {"age"}
+_SYSTEM_PREFIX = re.compile("_?pg_|txid_|has_.*_privilege$|inet_(client|server)_")
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,9 +148,12 @@ class Catalog:
             caller.database,
             *map(id, schema.values()),
             *(one.id for one in published.values()),
+            *caller.views.values(),
         )
         if (snapshot := self._snapshots.get(view)) is None:
-            snapshot = PgSnapshot(schema, caller.current_user, caller.database, published)
+            snapshot = PgSnapshot(
+                schema, caller.current_user, caller.database, published, caller.views.values()
+            )
             self._snapshots.put(view, snapshot, 1)
         inputs = (
             query.digest,
@@ -162,7 +177,8 @@ class Catalog:
 
 def _is_system(node: exp.Expr) -> bool:
     if isinstance(node, exp.Anonymous):
-        return identifier_name(node.this) in _SYSTEM_FUNCTIONS
+        name = identifier_name(node.this)
+        return name in _SYSTEM_FUNCTIONS or bool(_SYSTEM_PREFIX.match(name))
     if isinstance(node, exp.Cast):
         return TYPE_OIDS.get(node.to.meta["name"]) in _SYSTEM_TYPES
     return isinstance(node, SESSION_WORDS)
@@ -206,12 +222,17 @@ def _shown(context: PgContext, term: PgTerm) -> PgTerm:
 def _value(value: Any, type: int) -> Any:
     if isinstance(value, list):
         return tuple(_value(item, element_of(type) or type) for item in value)
+    if isinstance(value, timedelta):
+        days = int(value / timedelta(days=1))  # towards zero, so that both parts have one sign
+        return Interval(0, days, (value - timedelta(days)) // timedelta(microseconds=1))
     if type == pg.NUMERIC and value is not None:
         return Decimal(repr(value).removesuffix(".0"))
     return value
 
 
 def _in_postgresql_terms(error: Refused) -> Refused:
+    if error.message.endswith(UNSUPPORTED):
+        return Refused(error.message, hint="The manual's page on the catalog says what is.")
     for noun, sqlstate in MISSING.values():
         if error.message.startswith(f'{noun} "'):
             return InvalidSql(error.message, sqlstate=sqlstate)

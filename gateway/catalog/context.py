@@ -4,20 +4,33 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from functools import cache, cached_property
 
 from adapters.types import Value
 from gateway import settings
 from gateway.caller import Caller
-from gateway.catalog.builtins import FUNCTIONS, TYPE_OIDS, TYPES, PgRelation, quote_ident, split_names
-from gateway.catalog.rows import ROWS, settings_rows
-from gateway.catalog.snapshot import NAMESPACES, PgSnapshot
+from gateway.catalog.builtins import (
+    TYPE_OIDS,
+    TYPES,
+    PgRelation,
+    functions,
+    overloads,
+    quote_ident,
+    split_names,
+)
+from gateway.catalog.rows import COLLATIONS, ROWS
+from gateway.catalog.session_rows import SESSION_ROWS, UNKNOWN_ROWS, settings_rows
+from gateway.catalog.snapshot import TEMPORARY, PgSnapshot
 from gateway.catalog.tables import TableRows
+from gateway.catalog.terms import REGCOLLATION, REGPROCEDURE, XID, PgTerm, constant
+from gateway.errors import Forbidden, Refused
 from gateway.formats import pgtypes as pg
 
 # Clients read these, whether or not the session has them.
 _VARIABLES = {
     "default_table_access_method": "heap",
+    "default_tablespace": "",
     "jit": "off",
     "max_identifier_length": "63",
     "max_index_keys": "32",
@@ -25,6 +38,7 @@ _VARIABLES = {
     "server_version": "15.0",
     "server_version_num": "150000",
 }
+_FIRST_TRANSACTION = datetime(2020, 1, 1)
 _TYPE_SYNONYMS = {"int": "int4", "decimal": "numeric", "float": "float8", "char": "bpchar"}
 
 
@@ -54,8 +68,16 @@ class PgContext:
         return name, *self.scanned[name]
 
     def _table(self, relation: PgRelation) -> TableRows:
+        if not relation.readable:
+            kind = "table" if relation.kind == "r" else "view"
+            raise Forbidden(f"permission denied for {kind} {relation.name}")
+        if relation.name in UNKNOWN_ROWS:
+            raise Refused(f"{relation.name} is not supported", hint="The catalog does not know its rows.")
         if relation.name == "pg_settings":
             return TableRows(relation, settings_rows(self.variables))
+        if relation.name in SESSION_ROWS:
+            self.reusable = False
+            return TableRows(relation, SESSION_ROWS[relation.name](self.caller))
         if relation.oid not in (tables := self.snapshot.tables):
             rows = ROWS.get(relation.name)
             tables[relation.oid] = TableRows(relation, rows(self.snapshot) if rows else ())
@@ -66,10 +88,21 @@ class PgContext:
         own = {f"gateway.{name}": self.caller.settings.show(name) for name in settings.NAMES}
         return {**_VARIABLES, **self.caller.variables, **own}
 
+    def transaction_id(self) -> PgTerm:
+        """The seconds on the clock, since a count of transactions would tell how busy other analysts are.
+
+        It is also the xmin of every row. A tool that reads only the rows that changed since its last visit
+        then reads them all, and so sees a new policy.
+        """
+        self.reusable = False
+        return constant((self.caller.now - _FIRST_TRANSACTION) // timedelta(seconds=1), XID)
+
     def search_path(self, *, implicit: bool) -> list[str]:
         names = split_names(self.variables["search_path"], ",")
-        path = [name for name in dict.fromkeys(names) if name in NAMESPACES]
-        return ["pg_catalog", *path] if implicit and "pg_catalog" not in path else path
+        names = [TEMPORARY if name == "pg_temp" else name for name in names]
+        if implicit:
+            names[:0] = [name for name in (TEMPORARY, "pg_catalog") if name not in names]
+        return [name for name in dict.fromkeys(names) if name in self.snapshot.namespaces]
 
     @cached_property
     def visible(self) -> dict[str, PgRelation]:
@@ -90,12 +123,22 @@ class PgContext:
                 for relation in self.snapshot.relations
             }
         if type == pg.REGNAMESPACE:
-            return {oid: name for name, oid in NAMESPACES.items()}
+            return {oid: name for name, oid in self.snapshot.namespaces.items()}
         if type == pg.REGROLE:
             return {oid: quote_ident(name) for oid, name in self.snapshot.roles.items()}
         if type == pg.REGPROC:
-            return {function["oid"]: function["proname"] for function in FUNCTIONS}
-        return {oid: type["display"] for oid, type in TYPES.items()}
+            return {
+                function["oid"]: "pg_catalog." * (len(namesakes) > 1) + quote_ident(name)
+                for name, namesakes in overloads().items()
+                for function in namesakes
+            }
+        if type == REGPROCEDURE:
+            return {function["oid"]: function["signature"] for function in functions()}
+        if type == REGCOLLATION:
+            return {oid: quote_ident(name) for oid, name in COLLATIONS.items()}
+        if type == pg.REGTYPE:
+            return {oid: type["display"] for oid, type in TYPES.items()}
+        return {}  # the catalog lists no operators, and nothing for text search
 
     def _oids(self, type: int) -> dict[str, int]:
         """Every spelling that regclass and its kin accept, apart from case and spaces."""
@@ -106,10 +149,13 @@ class PgContext:
                 for spelling in _spelled(name)
             }
             for relation in self.snapshot.relations:
-                for parts in itertools.product(_spelled(relation.schema), _spelled(relation.name)):
+                schemas = _spelled(relation.schema) + ["pg_temp"] * (relation.schema == TEMPORARY)
+                for parts in itertools.product(schemas, _spelled(relation.name)):
                     spellings[".".join(parts)] = relation.oid
             return spellings
         spellings = {name: oid for oid, name in self.names(type).items()}
+        if type == pg.REGPROC:  # a name that several functions have finds none
+            return {name: oid for name, oid in spellings.items() if not name.startswith("pg_catalog.")}
         if type in (pg.REGNAMESPACE, pg.REGROLE):
             spellings |= {f'"{name}"': oid for name, oid in spellings.items()}
         if type == pg.REGTYPE:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 
@@ -16,17 +17,21 @@ from gateway.catalog.builtins import TYPE_OIDS, TYPES
 from gateway.catalog.casts import cast, coerce, common_type, read, settled, unify
 from gateway.catalog.context import PgContext
 from gateway.catalog.functions import GENERAL
+from gateway.catalog.helpers import HELPERS
 from gateway.catalog.library import Function
 from gateway.catalog.operators import ARITHMETIC, COMPARISONS, CONTAINMENT, PATTERNS
 from gateway.catalog.scope import Output, PgScope, Selection
+from gateway.catalog.signatures import declared
 from gateway.catalog.system import SYSTEM
 from gateway.catalog.terms import (
+    UNSUPPORTED,
     PgTerm,
     array_type,
     condition,
     constant,
     element_of,
     engine_type,
+    field_of,
     first_index,
     listed,
     type_name,
@@ -40,10 +45,12 @@ SESSION_WORDS = (exp.CurrentUser, exp.SessionUser, exp.CurrentSchema, exp.Curren
 _CLOCK_WORDS = (exp.CurrentDate, exp.CurrentTimestamp, exp.Localtimestamp)
 _FORMS: dict[type[exp.Expr], str] = {
     exp.Tuple: "a row of values",
-    exp.Slice: "a slice",
     exp.Pow: "^",
     exp.Operator: "this operator",
 }
+_TAKING_ROWS = {
+    "count", "row_to_json", "to_json", "information_schema._pg_truetypid", "information_schema._pg_truetypmod"
+}  # fmt: skip
 _NAME_LENGTH = 63
 _DOMAINS = {
     "information_schema.sql_identifier": pg.NAME,
@@ -56,7 +63,7 @@ _DOMAINS = {
 def unsupported(what: str | exp.Expr) -> Refused:
     if isinstance(what, exp.Expr):
         what = _FORMS.get(type(what)) or re.sub("(?<=[a-z])(?=[A-Z])", " ", type(what).__name__).upper()
-    return Refused(f"{what} is not supported in a catalog query")
+    return Refused(f"{what} {UNSUPPORTED}")
 
 
 class Expressions(ABC):
@@ -125,12 +132,18 @@ class Expressions(ABC):
                 return self.call("substring", [node.this, node.args["start"], node.args.get("length")], scope)
             case exp.StrPosition():
                 return self.call("strpos", [node.this, node.args["substr"]], scope)
+            case exp.Extract():
+                return self.call("extract", [exp.Literal.string(node.name), node.expression], scope)
+            case exp.AtTimeZone():
+                return self.call("timezone", [node.args["zone"], node.this], scope)
             case _ if isinstance(node, SESSION_WORDS + _CLOCK_WORDS):
                 return self.call(output_name(node), [], scope)
         return None
 
     def _operation(self, node: exp.Expr, scope: PgScope) -> PgTerm:
         context, kind = self.context, type(node)
+        if isinstance(node, exp.EQ | exp.NEQ | exp.In) and isinstance(node.this, exp.Tuple):
+            return self._row_comparison(node, scope)
         if symbol := COMPARISONS.get(kind) or PATTERNS.get(kind):
             return self._comparison(self.term(node.this, scope), symbol, node.expression, scope)
         if symbol := ARITHMETIC.get(kind) or CONTAINMENT.get(kind):
@@ -169,6 +182,14 @@ class Expressions(ABC):
             case exp.Neg():
                 return operators.calculate(context, constant(0, pg.INT2), "-", self.term(node.this, scope))
         raise unsupported(node)
+
+    def _row_comparison(self, node: exp.Expr, scope: PgScope) -> PgTerm:
+        others = node.expressions if isinstance(node, exp.In) else [node.expression]
+        if not others or not all(isinstance(other, exp.Tuple) for other in others):
+            raise unsupported(node.this)
+        left, *rows = (self.terms(row.expressions, scope) for row in (node.this, *others))
+        equal = operators.any_of([operators.rows_equal(self.context, left, row) for row in rows])
+        return condition(f"NOT {equal.sql}") if isinstance(node, exp.NEQ) else equal
 
     def _comparison(self, left: PgTerm, symbol: str, node: exp.Expr, scope: PgScope) -> PgTerm:
         if not isinstance(node, exp.Any | exp.All):
@@ -268,9 +289,17 @@ class Expressions(ABC):
         array = self.term(node.this, scope)
         if (element := element_of(array.type)) is None or len(node.expressions) != 1:
             raise InvalidSql(f"cannot subscript type {type_name(array.type)}", sqlstate="42804")
-        index = coerce(self.context, self.term(node.expressions[0], scope), pg.INT8, "a subscript")
-        # DuckDB counts a negative index from the end, and gives NULL for 0.
-        return PgTerm(f"({array.sql})[greatest({index.sql} + {1 - first_index(array)}, 0)]", element)
+
+        def place(index: exp.Expr, least: int) -> str:
+            """DuckDB counts from 1, and a negative index from the end. Its greatest() skips a NULL."""
+            sql = coerce(self.context, self.term(index, scope), pg.INT8, "a subscript").sql
+            return f"greatest({sql} + {1 - first_index(array)}, {least}) + 0 * {sql}"
+
+        if not isinstance(part := node.expressions[0], exp.Slice):
+            return PgTerm(f"({array.sql})[{place(part, 0)}]", element)
+        low = place(part.this, 1) if part.this else "1"
+        high = place(part.expression, 0) if part.expression else "-1"
+        return PgTerm(f"list_slice({array.sql}, {low}, {high})", array_type(element))
 
     def call(self, name: str, nodes: Sequence[exp.Expr | None], scope: PgScope) -> PgTerm:
         """A call that SQL's own syntax stands for. None is an argument that was left out."""
@@ -278,8 +307,22 @@ class Expressions(ABC):
         return function.build(self.context, *arguments)
 
     def _resolve(self, name: str, nodes: Sequence[exp.Expr], scope: PgScope) -> tuple[Function, list[PgTerm]]:
-        library = SYSTEM if name in SYSTEM.overloads else GENERAL
-        return library.resolve(self.context, name, self.terms(nodes, scope))
+        arguments = [
+            (self._row_or_term if name in _TAKING_ROWS else self.term)(node, scope) for node in nodes
+        ]
+        for library in (SYSTEM, GENERAL, HELPERS):
+            if found := library.resolve(self.context, name, arguments):
+                return found
+        return declared(self.context, name, arguments)
+
+    def _row_or_term(self, node: exp.Expr, scope: PgScope) -> PgTerm:
+        if isinstance(node, exp.Column):
+            if isinstance(node.this, exp.Star):
+                return scope.whole_row(identifier_name(node.args["table"]))
+            if not node.table and not scope.has_column(name := identifier_name(node.this)):
+                with suppress(InvalidSql):  # no such table either, so it is a missing column
+                    return scope.whole_row(name)
+        return self.term(node, scope)
 
     def _call(self, node: exp.Expr, scope: PgScope) -> PgTerm:
         over = only = order = distinct = schema = ""
@@ -328,13 +371,6 @@ def order_by(keys: Sequence[tuple[str, exp.Ordered]]) -> str:
         return f"{'DESC' if key.args.get('desc') else 'ASC'} NULLS {nulls}"
 
     return " ORDER BY " + ", ".join(f"{sql} {direction(key)}" for sql, key in keys)
-
-
-def field_of(record: PgTerm, name: str) -> PgTerm:
-    for known, type in record.fields:
-        if known == name:
-            return PgTerm(f"struct_extract({record.sql}, '{known}')", type)
-    raise InvalidSql(f'type {type_name(record.type)} has no column "{name}"', sqlstate="42703")
 
 
 def _number(text: str) -> PgTerm:

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import json
 import re
 from functools import partial
 
-from gateway.catalog.builtins import KEYWORDS, TYPES, split_names
-from gateway.catalog.casts import cast, converts, printed, settled, unify
+from gateway.catalog.builtins import NEEDING_QUOTES, TYPES, split_names
+from gateway.catalog.casts import cast, coerce, converts, printed, settled, to_text, unify
 from gateway.catalog.context import PgContext
 from gateway.catalog.library import Library, Loose, literal_of
 from gateway.catalog.terms import (
     INTEGERS,
     NUMBERS,
     RECORD,
+    TIMES,
+    UNSUPPORTED,
     PgTerm,
     array_type,
     constant,
+    element_of,
+    failing,
+    field_at,
     first_index,
     for_each,
-    list_sql,
     listed,
     quoted,
+    record_sql,
 )
 from gateway.errors import InvalidSql, Refused
 from gateway.formats import pgtypes as pg
@@ -32,6 +38,13 @@ _TEMPLATES: tuple[tuple[str, list[int | Loose], int, str], ...] = (
     ("lower", [TEXT], TEXT, "lower({0})"),
     ("upper", [TEXT], TEXT, "upper({0})"),
     ("repeat", [TEXT, INT], TEXT, "repeat({0}, {1})"),
+    (
+        "chr",
+        [pg.INT4],
+        TEXT,
+        "CASE WHEN {0} = 0 THEN error('null character not permitted') ELSE chr({0}) END",
+    ),
+    ("round", [pg.NUMERIC], pg.NUMERIC, "round({0})"),
     ("md5", [TEXT], TEXT, "md5({0})"),
     ("length char_length character_length", [TEXT], pg.INT4, "CAST(length({0}) AS INTEGER)"),
     ("strpos", [TEXT, TEXT], pg.INT4, "CAST(strpos({0}, {1}) AS INTEGER)"),
@@ -88,6 +101,7 @@ _TEMPLATES: tuple[tuple[str, list[int | Loose], int, str], ...] = (
         "CASE WHEN {1} = 1 THEN CAST(nullif(len({0}), 0) AS INTEGER) END",
     ),
 )
+GENERAL.template("round", [pg.INT8], pg.FLOAT8, "CAST({0} AS DOUBLE)")
 for _template in _TEMPLATES:
     GENERAL.template(*_template)
 
@@ -103,6 +117,23 @@ def _now(context: PgContext) -> PgTerm:
 
 GENERAL.add("current_date")(lambda context: cast(context, _now(context), pg.DATE))
 GENERAL.add("localtimestamp")(lambda context: cast(context, _now(context), pg.TIMESTAMP))
+
+
+@GENERAL.add("extract", TEXT, VALUE)
+def _extract(_: PgContext, field: PgTerm, value: PgTerm) -> PgTerm:
+    name = str(literal_of(field, "the field of extract")).lower()
+    if value.type in (*TIMES, pg.INTERVAL) and name == "epoch":
+        return PgTerm(f"epoch({value.sql})", pg.NUMERIC)
+    if value.type == pg.INTERVAL and name in ("second", "seconds"):
+        return PgTerm(f"(CAST(microsecond({value.sql}) AS DOUBLE) / 1e6)", pg.NUMERIC)
+    return failing(f"extract of {name[:63]} from this type {UNSUPPORTED}", pg.NUMERIC)
+
+
+@GENERAL.add("timezone", TEXT, VALUE)
+def _at_time_zone(_: PgContext, zone: PgTerm, value: PgTerm) -> PgTerm:
+    if str(literal_of(zone, "a time zone")).upper() != "UTC" or value.type not in TIMES[1:]:
+        raise Refused(f"AT TIME ZONE, except of a timestamp at 'UTC', {UNSUPPORTED}")
+    return PgTerm(value.sql, pg.TIMESTAMP if value.type == pg.TIMESTAMPTZ else pg.TIMESTAMPTZ)
 
 
 def _of_common_type(name: str, context: PgContext, *arguments: PgTerm) -> PgTerm:
@@ -133,7 +164,7 @@ def _concat_ws(context: PgContext, *parts: PgTerm) -> PgTerm:
 
 @GENERAL.add("quote_ident", TEXT)
 def _quote_ident(_: PgContext, name: PgTerm) -> PgTerm:
-    keywords = "|".join(word for word, code, _ in KEYWORDS if code != "U")
+    keywords = "|".join(sorted(NEEDING_QUOTES))
     reserved = f"contains('|{keywords}|', '|' || {name.sql} || '|')"
     plain = f"regexp_full_match({name.sql}, '[a-z_][a-z0-9_]*') AND NOT {reserved}"
     return PgTerm(
@@ -179,6 +210,28 @@ def _json_build_object(context: PgContext, *items: PgTerm) -> PgTerm:
     return PgTerm(f"json_object({listed(settled(context, item) for item in items)})", pg.JSON)
 
 
+@GENERAL.add("to_json", VALUE)
+@GENERAL.add("row_to_json", RECORD)
+def _to_json(context: PgContext, value: PgTerm) -> PgTerm:
+    if value.fields:
+        parts = (
+            f"{quoted(json.dumps(name, ensure_ascii=False) + ':')} || "
+            f"coalesce({_to_json(context, field_at(value, place)).sql}::VARCHAR, 'null')"
+            for place, (name, _) in enumerate(value.fields)
+        )
+        sql = "'{' || " + " || ',' || ".join(parts) + " || '}'"
+    elif element := element_of(value.type):
+        item = f"coalesce({_to_json(context, PgTerm('item', element)).sql}::VARCHAR, 'null')"
+        sql = f"'[' || array_to_string(list_transform({value.sql}, lambda item: {item}), ',') || ']'"
+    elif value.type in (pg.BOOL, pg.JSON, *NUMBERS):
+        sql = to_text(context, value).sql
+    elif value.type in TIMES[1:]:
+        sql = failing(f"a timestamp in JSON {UNSUPPORTED}", TEXT).sql
+    else:
+        sql = f"to_json({printed(context, value).sql})::VARCHAR"
+    return PgTerm(f"CAST(CASE WHEN {value.sql} IS NOT NULL THEN {sql} END AS JSON)", pg.JSON)
+
+
 def _element(array: PgTerm) -> int:
     return int(TYPES[array.type]["typelem"])
 
@@ -211,6 +264,19 @@ def _array_position(context: PgContext, array: PgTerm, item: PgTerm) -> PgTerm:
     return PgTerm(f"(list_position({array.sql}, {wanted.sql}) - {1 - first_index(array)})", pg.INT4)
 
 
+@GENERAL.add("array_remove", ARRAY, VALUE)
+def _array_remove(context: PgContext, array: PgTerm, item: PgTerm) -> PgTerm:
+    unwanted = coerce(context, item, _element(array), "array_remove")
+    kept = for_each(
+        array,
+        unwanted,
+        lambda one, other: PgTerm(
+            f"CASE WHEN {one.sql} IS DISTINCT FROM {other.sql} THEN [{one.sql}] END", array.type
+        ),
+    )
+    return PgTerm(f"flatten({kept})", array_type(_element(array)))
+
+
 # A function that returns rows is DuckDB's `unnest` of a list, which works in a select list as in PostgreSQL.
 
 
@@ -233,17 +299,10 @@ def _generate_subscripts(context: PgContext, *arguments: PgTerm) -> PgTerm:
 
 @GENERAL.add("information_schema._pg_expandarray", ARRAY)
 def _expand_array(_: PgContext, array: PgTerm) -> PgTerm:
-    pairs = f"list_transform({array.sql}, lambda item, place: {{'x': item, 'n': CAST(place AS INTEGER)}})"
-    return PgTerm(f"unnest({pairs})", RECORD, fields=(("x", _element(array)), ("n", pg.INT4)))
-
-
-@GENERAL.add("pg_get_keywords")
-def _keywords(_: PgContext) -> PgTerm:
-    columns = ", ".join(list_sql(column, TEXT) for column in zip(*KEYWORDS, strict=True))
-    rows = (
-        f"list_transform(list_zip({columns}), lambda k: {{'word': k[1], 'catcode': k[2], 'catdesc': k[3]}})"
+    pairs = (
+        f"list_transform({array.sql}, lambda item, place: {record_sql(['item', 'CAST(place AS INTEGER)'])})"
     )
-    return PgTerm(f"unnest({rows})", RECORD, fields=(("word", TEXT), ("catcode", pg.CHAR), ("catdesc", TEXT)))
+    return PgTerm(f"unnest({pairs})", RECORD, fields=(("x", _element(array)), ("n", pg.INT4)))
 
 
 # An aggregate's SQL is one plain call, because the caller adds DISTINCT, ORDER BY, FILTER and OVER to it.

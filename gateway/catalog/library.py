@@ -10,8 +10,8 @@ from typing import Any
 
 from gateway.catalog.casts import cast, converts
 from gateway.catalog.context import PgContext
-from gateway.catalog.terms import PgTerm, element_of, type_name
-from gateway.errors import InvalidSql, Refused
+from gateway.catalog.terms import PgTerm, element_of
+from gateway.errors import Refused
 
 Builder = Callable[..., PgTerm]  # takes the context, then the arguments
 
@@ -30,13 +30,18 @@ class Function:
     aggregate: bool = False
     window: bool = False  # it needs OVER
 
-    def wanted(self, arguments: Sequence[PgTerm]) -> tuple[int | Loose, ...] | None:
-        """The type for each argument, or None if they do not fit."""
+    def converted(self, context: PgContext, arguments: Sequence[PgTerm]) -> list[PgTerm] | None:
+        """The arguments in the parameters' types, or None if they do not fit."""
         extra = len(arguments) - len(self.parameters)
         if extra < -self.optional or (extra > 0 and not self.variadic):
             return None
         types = (self.parameters + self.parameters[-1:] * extra)[: len(arguments)]
-        return types if all(map(_fits, arguments, types)) else None
+        if not all(map(_fits, arguments, types)):
+            return None
+        return [
+            term if isinstance(type, Loose) else cast(context, term, type)
+            for term, type in zip(arguments, types, strict=True)
+        ]
 
 
 def _fits(term: PgTerm, type: int | Loose) -> bool:
@@ -67,19 +72,12 @@ class Library:
 
     def resolve(
         self, context: PgContext, name: str, arguments: Sequence[PgTerm]
-    ) -> tuple[Function, list[PgTerm]]:
+    ) -> tuple[Function, list[PgTerm]] | None:
         """The first overload that fits, and the arguments converted for it."""
         for function in self.overloads.get(name, ()):
-            if (types := function.wanted(arguments)) is not None:
-                return function, [
-                    term if isinstance(type, Loose) else cast(context, term, type)
-                    for term, type in zip(arguments, types, strict=True)
-                ]
-        raise InvalidSql(
-            f"function {name}({', '.join(type_name(term.type) for term in arguments)}) does not exist",
-            hint="Catalog queries can call only the functions that PostgreSQL's clients use on its catalog.",
-            sqlstate="42883",
-        )
+            if (converted := function.converted(context, arguments)) is not None:
+                return function, converted
+        return None
 
 
 def literal_of(term: PgTerm, what: str) -> Any:

@@ -13,6 +13,7 @@ from gateway.catalog.terms import (
     NUMBERS,
     OIDS,
     STRINGS,
+    XID,
     PgTerm,
     array_type,
     condition,
@@ -48,7 +49,11 @@ def _no_operator(left: PgTerm, symbol: str, right: PgTerm) -> InvalidSql:
 
 
 def comparable(context: PgContext, left: PgTerm, symbol: str, right: PgTerm) -> list[PgTerm]:
-    for family in (STRINGS, OIDS | set(INTEGERS)):  # the engine holds each family in one way
+    for family in (
+        STRINGS,
+        OIDS | set(INTEGERS),
+        {XID, *INTEGERS},
+    ):  # the engine holds each family in one way
         if left.type in family and right.type in family:
             return [left, right]
     if not converts(left.type, right.type) and not converts(right.type, left.type):
@@ -88,6 +93,12 @@ def all_of(terms: Sequence[PgTerm]) -> PgTerm:
     return condition(listed(terms, " AND "), never_true=any(term.never_true for term in terms))
 
 
+def rows_equal(context: PgContext, left: Sequence[PgTerm], right: Sequence[PgTerm]) -> PgTerm:
+    if len(left) != len(right):
+        raise InvalidSql("unequal number of entries in row expressions")
+    return all_of([compare(context, one, "=", other) for one, other in zip(left, right, strict=True)])
+
+
 def is_in(context: PgContext, value: PgTerm, items: Sequence[PgTerm]) -> PgTerm:
     if value.type == pg.UNKNOWN:
         value = unify(context, (value, *items), "IN")[0]
@@ -116,6 +127,8 @@ def quantified(context: PgContext, value: PgTerm, symbol: str, array: PgTerm, *,
 
 
 def calculate(context: PgContext, left: PgTerm, symbol: str, right: PgTerm) -> PgTerm:
+    if symbol == "-" and left.type == right.type and left.type in (pg.TIMESTAMP, pg.TIMESTAMPTZ):
+        return PgTerm(f"({left.sql} - {right.sql})", pg.INTERVAL)
     allowed = NUMBERS if symbol in "+-*/" else INTEGERS
     types = {left.type, right.type} - {pg.UNKNOWN}
     if not types or not types.issubset(allowed):

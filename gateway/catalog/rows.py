@@ -5,53 +5,67 @@ A record leaves out the columns that are NULL, and the NOT NULL columns that are
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 
-from gateway.catalog.builtins import FUNCTIONS, SYSTEM_RELATIONS, TYPES, Attribute, PgRelation, Record
-from gateway.catalog.snapshot import ANALYST_OID, DATABASE_OID, NAMESPACES, OWNER, OWNER_OID, PgSnapshot
+from gateway.catalog.builtins import SYSTEM_RELATIONS, TYPES, Attribute, PgRelation, Record, functions
+from gateway.catalog.snapshot import (
+    ANALYST_OID,
+    DATABASE_OID,
+    NAMESPACES,
+    OWNER,
+    OWNER_OID,
+    TEMPORARY,
+    PgSnapshot,
+    definition_of,
+    owner_of,
+)
 from gateway.formats import pgtypes as pg
 
 UTF8 = 6
-_HEAP, _INTERNAL, _DEFAULT_TABLESPACE = 2, 12, 1663
+COLLATIONS = {100: "default", 950: "C"}
+_LANGUAGES = {12: "internal", 13: "c", 14: "sql"}
+_HEAP, _DEFAULT_TABLESPACE = 2, 1663
 _SYSTEM = NAMESPACES["pg_catalog"]
 _BINARY_DIGITS = {pg.INT2: 16, pg.INT4: 32, pg.INT8: 64, pg.FLOAT4: 24, pg.FLOAT8: 53}
-_SETTING_NAMES = {name.lower(): name for name in ("DateStyle", "IntervalStyle", "TimeZone")}
 
 
 def _of_kind(relations: Iterable[PgRelation], kind: str) -> list[PgRelation]:
     return [relation for relation in relations if relation.kind == kind]
 
 
-def _attributes(snapshot: PgSnapshot) -> Iterator[tuple[PgRelation, int, Attribute]]:
-    for relation in snapshot.relations:
+def _readable(snapshot: PgSnapshot) -> list[PgRelation]:
+    """What information_schema lists."""
+    return [relation for relation in snapshot.relations if relation.readable]
+
+
+def _attributes(relations: Iterable[PgRelation]) -> Iterator[tuple[PgRelation, int, Attribute]]:
+    for relation in relations:
         for number, attribute in enumerate(relation.attributes, 1):
             yield relation, number, attribute
 
 
 def _pg_class(snapshot: PgSnapshot) -> Iterator[Record]:
-    grantee = '"' + snapshot.analyst.replace('"', '""') + '"'
-    acl = [f"{snapshot.analyst if snapshot.analyst.isidentifier() else grantee}=r/{OWNER}"]
     for relation in snapshot.relations:
-        table = relation.kind == "r"
+        table, temporary = relation.kind == "r", relation.schema == TEMPORARY
         yield {
             "oid": relation.oid,
             "relname": relation.name,
-            "relnamespace": NAMESPACES[relation.schema],
-            "relowner": OWNER_OID,
+            "relnamespace": snapshot.namespaces[relation.schema],
+            "relowner": owner_of(relation),
             "relam": _HEAP if table else 0,
             "reltuples": -1.0,  # PostgreSQL's value for "not known"
-            "relpersistence": "p",
+            "relpersistence": "t" if temporary else "p",
             "relkind": relation.kind,
             "relnatts": len(relation.attributes),
             "relhasrules": not table,
             "relispopulated": True,
             "relreplident": "d" if table else "n",
-            "relacl": acl,
+            "relacl": [snapshot.grant] if relation.readable and not temporary else None,
         }
 
 
 def _pg_attribute(snapshot: PgSnapshot) -> Iterator[Record]:
-    for relation, number, attribute in _attributes(snapshot):
+    for relation, number, attribute in _attributes(snapshot.relations):
         type = TYPES[attribute.type]
         yield {
             "attrelid": relation.oid,
@@ -72,21 +86,11 @@ def _pg_attribute(snapshot: PgSnapshot) -> Iterator[Record]:
 
 
 def _pg_proc(_: PgSnapshot) -> Iterator[Record]:
-    """Only the types' input and output functions, by whose names drivers choose their codecs."""
-    for function in FUNCTIONS:
-        arguments = [int(oid) for oid in function["proargtypes"].split()]
+    for function in functions():
         yield function | {
             "pronamespace": _SYSTEM,
             "proowner": OWNER_OID,
-            "prolang": _INTERNAL,
-            "procost": 1.0,
-            "prokind": "f",
-            "proisstrict": True,
-            "provolatile": "s",
-            "proparallel": "s",
-            "pronargs": len(arguments),
-            "proargtypes": arguments,
-            "prosrc": function["proname"],
+            "pronargs": len(function["proargtypes"]),
         }
 
 
@@ -159,8 +163,9 @@ def _named(snapshot: PgSnapshot, relation: PgRelation) -> Record:
 
 
 def _tables(snapshot: PgSnapshot) -> Iterator[Record]:
-    for relation in snapshot.relations:
+    for relation in _readable(snapshot):
         kind = "BASE TABLE" if relation.kind == "r" else "VIEW"
+        kind = "LOCAL TEMPORARY" if relation.schema == TEMPORARY else kind
         yield _named(snapshot, relation) | {"table_type": kind, "is_insertable_into": "NO", "is_typed": "NO"}
 
 
@@ -172,12 +177,17 @@ def _views(snapshot: PgSnapshot) -> Iterator[Record]:
         "trigger_deletable",
         "trigger_insertable_into",
     )
-    for view in _of_kind(snapshot.relations, "v"):
-        yield _named(snapshot, view) | {"check_option": "NONE"} | {f"is_{write}": "NO" for write in writes}
+    for view in _of_kind(_readable(snapshot), "v"):
+        definition = view.definition and definition_of(view)  # only its owner sees it here
+        yield (
+            _named(snapshot, view)
+            | {"check_option": "NONE", "view_definition": definition}
+            | {f"is_{write}": "NO" for write in writes}
+        )
 
 
 def _columns(snapshot: PgSnapshot) -> Iterator[Record]:
-    for relation, number, attribute in _attributes(snapshot):
+    for relation, number, attribute in _attributes(_readable(snapshot)):
         type = TYPES[attribute.type]
         yield dict(
             **_named(snapshot, relation),
@@ -211,7 +221,13 @@ def _sizes(attribute: Attribute) -> Record:
 
 
 def _grant(snapshot: PgSnapshot, relation: PgRelation) -> Record:
-    grant = {"grantor": OWNER, "grantee": snapshot.analyst, "privilege_type": "SELECT", "is_grantable": "NO"}
+    grantor = snapshot.roles[owner_of(relation)]
+    grant = {
+        "grantor": grantor,
+        "grantee": snapshot.analyst,
+        "privilege_type": "SELECT",
+        "is_grantable": "NO",
+    }
     return _named(snapshot, relation) | grant
 
 
@@ -234,15 +250,20 @@ def _character_sets(snapshot: PgSnapshot) -> Iterator[Record]:
     }
 
 
-def settings_rows(variables: Mapping[str, str]) -> Iterator[Record]:
-    """The rows of pg_settings, the only relation that depends on the session."""
-    for name, value in sorted(variables.items()):
+def _collations(snapshot: PgSnapshot) -> Iterator[Record]:
+    for name in COLLATIONS.values():
         yield {
-            "name": _SETTING_NAMES.get(name, name),
-            "setting": value,
-            "context": "user",
-            "pending_restart": False,
+            "collation_catalog": snapshot.database,
+            "collation_schema": "pg_catalog",
+            "collation_name": name,
+            "pad_attribute": "NO PAD",
+            "character_set_name": "UTF8",
         }
+
+
+def _database_statistics(snapshot: PgSnapshot) -> Iterator[Record]:
+    """Every count is NULL here too, since it would tell what other analysts do."""
+    yield {"datid": DATABASE_OID, "datname": snapshot.database}
 
 
 ROWS: dict[str, Callable[[PgSnapshot], Iterable[Record]]] = {
@@ -255,15 +276,23 @@ ROWS: dict[str, Callable[[PgSnapshot], Iterable[Record]]] = {
     "pg_collation": _pg_collation,
     "pg_database": _pg_database,
     "pg_description": _pg_description,
-    "pg_language": lambda _: [{"oid": _INTERNAL, "lanname": "internal", "lanowner": OWNER_OID}],
-    "pg_namespace": lambda _: (
-        {"oid": oid, "nspname": n, "nspowner": OWNER_OID} for n, oid in NAMESPACES.items()
+    "pg_group": lambda _: [{"groname": OWNER, "grosysid": OWNER_OID, "grolist": []}],
+    "pg_language": lambda _: (
+        {"oid": oid, "lanname": name, "lanowner": OWNER_OID, "lanpltrusted": name == "sql"}
+        for oid, name in _LANGUAGES.items()
+    ),
+    "pg_namespace": lambda snapshot: (
+        {"oid": oid, "nspname": n, "nspowner": OWNER_OID} for n, oid in snapshot.namespaces.items()
     ),
     "pg_proc": _pg_proc,
     "pg_roles": _pg_roles,
-    "pg_stat_all_tables": _statistics,
-    "pg_stat_user_tables": _statistics,
-    "pg_statio_user_tables": _statistics,
+    **{
+        f"pg_{kind}_{which}_tables": _statistics
+        for kind in ("stat", "statio", "stat_xact")
+        for which in ("all", "user")
+    },
+    "pg_stat_database": _database_statistics,
+    "pg_stat_database_conflicts": _database_statistics,
     "pg_tables": _pg_tables,
     "pg_tablespace": lambda _: [{"oid": _DEFAULT_TABLESPACE, "spcname": "pg_default", "spcowner": OWNER_OID}],
     "pg_type": lambda _: (
@@ -272,16 +301,26 @@ ROWS: dict[str, Callable[[PgSnapshot], Iterable[Record]]] = {
     ),
     "pg_user": _pg_user,
     "pg_views": lambda snapshot: (
-        {"schemaname": view.schema, "viewname": view.name, "viewowner": OWNER}
+        {
+            "schemaname": view.schema,
+            "viewname": view.name,
+            "viewowner": snapshot.roles[owner_of(view)],
+            "definition": definition_of(view),
+        }
         for view in _of_kind(snapshot.relations, "v")
     ),
     "character_sets": _character_sets,
+    "collation_character_set_applicability": _collations,
+    "collations": _collations,
     "column_privileges": _column_privileges,
     "columns": _columns,
+    "enabled_roles": lambda snapshot: [{"role_name": snapshot.analyst}],
     "information_schema_catalog_name": lambda snapshot: [{"catalog_name": snapshot.database}],
+    "role_column_grants": _column_privileges,
     "role_table_grants": _table_privileges,
     "schemata": lambda snapshot: (
-        {"catalog_name": snapshot.database, "schema_name": name, "schema_owner": OWNER} for name in NAMESPACES
+        {"catalog_name": snapshot.database, "schema_name": name, "schema_owner": OWNER}
+        for name in snapshot.namespaces
     ),
     "table_privileges": _table_privileges,
     "tables": _tables,

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from gateway.catalog.terms import PgTerm, check_length, constant
-from gateway.errors import InvalidSql
+from gateway.catalog.terms import RECORD, UNSUPPORTED, PgTerm, check_length, constant, record_sql
+from gateway.errors import InvalidSql, Refused
 
 
 class Output(NamedTuple):
@@ -47,6 +47,7 @@ class VisibleColumn:
     term: Callable[[], PgTerm]  # asking for it notes that the column is used
     bare: bool = True  # False once USING has merged it
     starred: bool = True  # False for a system column
+    padded: bool = False  # an outer join may have made up its row
 
     def nulled(self) -> VisibleColumn:
         return replace(self, term=lambda: constant(None, self.term().type))
@@ -83,6 +84,22 @@ class PgScope:
                 raise InvalidSql(f"column {table}.{name} does not exist", sqlstate="42703")
             scope = scope.outer
         raise _no_table(table) if table else InvalidSql(f'column "{name}" does not exist', sqlstate="42703")
+
+    def whole_row(self, table: str) -> PgTerm:
+        """A table's row as one value, which is NULL where an outer join found none."""
+        columns = [column for column in self.columns if column.table == table]
+        if not columns and self.outer:
+            return self.outer.whole_row(table)
+        outputs = self.star(table)
+        sql = record_sql(term.sql for _, term in outputs)
+        if columns[0].padded:
+            if columns[-1].starred:
+                raise Refused(f"the whole row of an outer-joined view or subquery {UNSUPPORTED}")
+            sql = f"CASE WHEN {self.find('tableoid', table).sql} IS NOT NULL THEN {sql} END"
+        return PgTerm(sql, RECORD, fields=tuple((name, term.type) for name, term in outputs))
+
+    def has_column(self, name: str) -> bool:
+        return bool(self.matches(name) or (self.outer and self.outer.has_column(name)))
 
     def star(self, table: str | None) -> list[Output]:
         columns = [c for c in self.columns if c.starred and (c.table == table if table else c.bare)]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import itertools
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
+from gateway.caller import View
 from gateway.catalog.builtins import SYSTEM_RELATIONS, Attribute, PgRelation
 from gateway.catalog.comments import column_comment, made_up_column_comment, made_up_comment, table_comment
 from gateway.catalog.tables import TableRows
@@ -23,6 +24,7 @@ NAMESPACES = {
     OWN_SCHEMA: 16384,
     SYNTHETIC: 16387,
 }
+TEMPORARY, TEMPORARY_OID = "pg_temp_1", 16388  # the same for every session, which sees only its own
 OWNER, OWNER_OID = "pg_database_owner", 6171
 DATABASE_OID, ANALYST_OID = 16385, 16386
 _FIRST_TABLE_OID = 20000
@@ -31,9 +33,16 @@ _serials = itertools.count()
 
 class PgSnapshot:
     def __init__(
-        self, schema: Schema, analyst: str, database: str, published: Mapping[str, Publication] | None = None
+        self,
+        schema: Schema,
+        analyst: str,
+        database: str,
+        published: Mapping[str, Publication] | None = None,
+        views: Iterable[View] = (),
     ) -> None:
         self._published = published or {}
+        self._views = tuple(views)
+        self.namespaces = NAMESPACES | ({TEMPORARY: TEMPORARY_OID} if self._views else {})
         self.schema = dict(schema)
         self.analyst = analyst
         self.database = database
@@ -61,6 +70,16 @@ class PgSnapshot:
             )
             oid, comment = _oid(f"{SYNTHETIC}.{name}", taken), made_up_comment(table, published)
             yield PgRelation(oid, SYNTHETIC, name, "r", attributes, comment)
+        for own in self._views:
+            attributes = tuple(Attribute(column.name, column.oid) for column in own.columns)
+            oid = _oid(f"{TEMPORARY}.{own.name}", taken)
+            yield PgRelation(oid, TEMPORARY, own.name, "v", attributes, definition=own.sql)
+
+    @cached_property
+    def grant(self) -> str:
+        """The analyst's right to read a relation, which is the only access privilege in the catalog."""
+        in_quotes = '"' + self.analyst.replace('"', '""') + '"'
+        return f"{self.analyst if self.analyst.isidentifier() else in_quotes}=r/{OWNER}"
 
     @cached_property
     def comments(self) -> dict[tuple[int, int], str]:
@@ -71,6 +90,14 @@ class PgSnapshot:
             for number, item in enumerate[PgRelation | Attribute]((relation, *relation.attributes))
             if item.comment
         }
+
+
+def owner_of(relation: PgRelation) -> int:
+    return ANALYST_OID if relation.schema == TEMPORARY else OWNER_OID
+
+
+def definition_of(view: PgRelation) -> str:
+    return f" {view.definition};" if view.definition else " /* built into the gateway */"
 
 
 def _oid(name: str, taken: set[int]) -> int:

@@ -9,11 +9,13 @@ from functools import partial
 from sqlglot import exp
 
 from gateway.catalog import operators
-from gateway.catalog.builtins import SYSTEM_RELATIONS, PgRelation
+from gateway.catalog.builtins import SYSTEM_RELATIONS, TYPE_OIDS, PgRelation
 from gateway.catalog.casts import settled, unify
-from gateway.catalog.expressions import Expressions, field_of
+from gateway.catalog.expressions import Expressions
 from gateway.catalog.scope import Output, PgScope, Selection, VisibleColumn, column_of
-from gateway.catalog.terms import PgTerm, check_length, constant
+from gateway.catalog.signatures import output_label
+from gateway.catalog.snapshot import TEMPORARY
+from gateway.catalog.terms import XID, PgTerm, check_length, constant, field_of
 from gateway.errors import InvalidSql, Refused
 from gateway.formats import pgtypes as pg
 from gateway.sql.parse import identifier_name, output_name, position_of
@@ -66,6 +68,8 @@ class Sources(Expressions):
         skipped = side == "LEFT" and right.empty
         if skipped:
             right = replace(right, columns=[column.nulled() for column in right.columns])
+        left = _padded(left) if side in ("RIGHT", "FULL") else left
+        right = _padded(right) if side in ("LEFT", "FULL") else right
         if join.method or join.args.get("using"):
             columns, test = self._using(left, right, join)
         else:
@@ -123,7 +127,7 @@ class Sources(Expressions):
             terms = [settled(self.context, self.call(full_name, call.expressions, scope))]
         alias = node.args.get("alias")
         label = identifier_name(alias.this) if alias and len(terms) == 1 else name
-        outputs = [Output(label, term) for term in terms]
+        outputs = [Output(output_label(name) or label, term) for term in terms]
         source = self._derived(Selection(outputs), name)
         columns = list(source.columns)
         if terms and terms[0].fields:
@@ -140,9 +144,8 @@ class Sources(Expressions):
             return self._derived(named[1], name, named[0])
         if relation := SYSTEM_RELATIONS.get((schema or "pg_catalog", name)):
             return self._scan(relation)
-        tables = [
-            each.name for each in self.context.snapshot.user_relations if each.schema == (schema or "public")
-        ]
+        schemas = {None: ("public", TEMPORARY), "pg_temp": (TEMPORARY,)}.get(schema, (schema,))
+        tables = [each.name for each in self.context.snapshot.user_relations if each.schema in schemas]
         shown = f"{schema}.{name}" if schema else name
         if name in tables or (not node.this.quoted and name in map(str.lower, tables)):
             raise Refused(
@@ -166,13 +169,32 @@ class Sources(Expressions):
             VisibleColumn(relation.name, attribute.name, partial(use, place))
             for place, attribute in enumerate(relation.attributes)
         ]
-        columns.append(
-            VisibleColumn(relation.name, "tableoid", lambda: constant(relation.oid, pg.OID), starred=False)
-        )
+        if relation.kind == "r":
+            columns += [
+                VisibleColumn(
+                    relation.name, name, partial(self._system_column, relation, alias, name), starred=False
+                )
+                for name in ("tableoid", "cmax", "xmax", "cmin", "xmin", "ctid")
+            ]
         return FromItem(f"{rows} {alias}", columns, empty=not table.records)
+
+    def _system_column(self, relation: PgRelation, alias: str, name: str) -> PgTerm:
+        if name == "ctid":
+            return PgTerm(f"('(0,' || ({alias}.n + 1) || ')')", TYPE_OIDS["tid"])
+        if name == "tableoid":
+            value = constant(relation.oid, pg.OID)
+        elif name == "xmin":
+            value = self.context.transaction_id()
+        else:
+            value = constant(0, XID if name == "xmax" else TYPE_OIDS["cid"])
+        return PgTerm(f"CASE WHEN {alias}.n IS NOT NULL THEN {value.sql} END", value.type)
 
 
 _ORDINALITY = Output("ordinality", PgTerm("row_number() OVER ()", pg.INT8))
+
+
+def _padded(source: FromItem) -> FromItem:
+    return replace(source, columns=[replace(column, padded=True) for column in source.columns])
 
 
 def _is_join(node: exp.Expr) -> bool:

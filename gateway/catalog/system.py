@@ -6,26 +6,41 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from gateway.catalog.builtins import TYPES
-from gateway.catalog.casts import cast, find, settled
+from gateway.caller import utc_now
+from gateway.catalog.builtins import TYPES, functions
+from gateway.catalog.casts import MISSING, cast, find, settled
 from gateway.catalog.context import PgContext
 from gateway.catalog.library import Builder, Library, Loose
 from gateway.catalog.rows import UTF8
-from gateway.catalog.snapshot import DATABASE_OID
-from gateway.catalog.terms import NAMED_OIDS, STRINGS, PgTerm, condition, constant, lookup
+from gateway.catalog.signatures import output_fields
+from gateway.catalog.snapshot import ANALYST_OID, DATABASE_OID, OWNER_OID, TEMPORARY, definition_of
+from gateway.catalog.terms import (
+    ACLITEM,
+    NAMED_OIDS,
+    RECORD,
+    REGCOLLATION,
+    REGPROCEDURE,
+    STRINGS,
+    XID,
+    XID8,
+    PgTerm,
+    array_type,
+    condition,
+    constant,
+    failing,
+    lookup,
+    records_sql,
+)
 from gateway.errors import InvalidSql, Refused
 from gateway.formats import pgtypes as pg
 
 SYSTEM = Library()
+_STARTED = utc_now()
 VALUE, OID, TEXT, NAME, BOOL = Loose.VALUE, pg.OID, pg.TEXT, pg.NAME, pg.BOOL
 
 
 def _fact(names: str, type: int, value: Callable[[PgContext], Any]) -> None:
     SYSTEM.add(names)(lambda context: constant(value(context), type))
-
-
-def _always(names: str, value: Any, type: int, *parameters: int | Loose, optional: int = 0) -> None:
-    SYSTEM.add(names, *parameters, optional=optional)(lambda *_: constant(value, type))
 
 
 _fact("current_user current_role user getpgusername", NAME, lambda context: context.snapshot.analyst)
@@ -37,41 +52,48 @@ _fact(
     TEXT,
     lambda context: f"PostgreSQL {context.variables['server_version'].split()[0]} (stable-gateway), 64-bit",
 )
-_always("getdatabaseencoding pg_client_encoding", "UTF8", NAME)
-_always("pg_is_in_recovery", False, BOOL)
-_always("pg_my_temp_schema", 0, OID)
-_always("pg_advisory_unlock_all", "", pg.VOID)
-_always("pg_is_other_temp_schema", False, BOOL, OID)
-_always("pg_relation_is_publishable", False, BOOL, pg.REGCLASS)
-_always("pg_tablespace_location", "", TEXT, OID)
-for _kind in (
-    "type",
-    "function",
-    "collation",
-    "operator",
-    "opclass",
-    "opfamily",
-    "conversion",
-    "statistics_obj",
-):
-    _always(f"pg_{_kind}_is_visible", True, BOOL, OID)
+_fact("pg_my_temp_schema", OID, lambda context: context.snapshot.namespaces.get(TEMPORARY, 0))
+_fact("pg_postmaster_start_time", pg.TIMESTAMPTZ, lambda _: _STARTED)
+_fact("txid_current", pg.INT8, lambda context: context.transaction_id().value)
+_fact("pg_current_xact_id", XID8, lambda context: context.transaction_id().value)
 
-# There are no defaults, keys, indexes, rules or sequences to describe.
-_always("pg_get_expr", None, TEXT, VALUE, OID, BOOL, optional=1)
-_always("pg_get_indexdef", None, TEXT, OID, pg.INT8, BOOL, optional=2)
-_always("pg_get_constraintdef pg_get_ruledef pg_get_triggerdef", None, TEXT, OID, BOOL, optional=1)
-_always("pg_get_viewdef", None, TEXT, pg.REGCLASS, VALUE, optional=1)
-_always("pg_get_serial_sequence", None, TEXT, TEXT, TEXT)
-_always("pg_get_partkeydef pg_get_statisticsobjdef pg_get_statisticsobjdef_columns", None, TEXT, OID)
-_always("shobj_description", None, TEXT, OID, NAME)
-for _part in ("def", "_arguments", "_identity_arguments", "_result", "_sqlbody"):
-    _always(f"pg_get_function{_part}", None, TEXT, OID)
 
-# A size would tell how many rows there are.
-_always("pg_table_size pg_indexes_size pg_total_relation_size", None, pg.INT8, pg.REGCLASS)
-_always("pg_relation_size", None, pg.INT8, pg.REGCLASS, TEXT, optional=1)
-_always("pg_database_size pg_tablespace_size", None, pg.INT8, VALUE)
-_always("pg_stat_get_live_tuples pg_stat_get_numscans", None, pg.INT8, OID)
+@SYSTEM.add("age", XID)
+def _age(context: PgContext, transaction: PgTerm) -> PgTerm:
+    now, then = context.transaction_id().sql, transaction.sql
+    oldest = f"WHEN {then} < 3 THEN {2**31 - 1}"  # these IDs are reserved
+    return PgTerm(f"CAST(CASE {oldest} ELSE {now} - {then} END AS INTEGER)", pg.INT4)
+
+
+def _is_listed(type: int, context: PgContext, oid: PgTerm) -> PgTerm:
+    return lookup(oid, dict.fromkeys(context.names(type), True), BOOL)
+
+
+for _kind, _type in (("type", pg.REGTYPE), ("function", pg.REGPROC), ("collation", REGCOLLATION)):
+    SYSTEM.add(f"pg_{_kind}_is_visible", OID)(partial(_is_listed, _type))
+
+
+def _function_text(part: str, _: PgContext, oid: PgTerm) -> PgTerm:
+    return lookup(oid, {function["oid"]: function[part] for function in functions()}, TEXT)
+
+
+for _name, _part in (("arguments", "arguments"), ("identity_arguments", "identity"), ("result", "result")):
+    SYSTEM.add(f"pg_get_function_{_name}", OID)(partial(_function_text, _part))
+
+
+@SYSTEM.add("pg_get_viewdef", pg.REGCLASS, VALUE, optional=1)
+def _view_definition(context: PgContext, view: PgTerm, _layout: PgTerm | None = None) -> PgTerm:
+    views = {each.oid: definition_of(each) for each in context.snapshot.relations if each.kind == "v"}
+    return lookup(view, views, TEXT)
+
+
+@SYSTEM.add("aclexplode", array_type(ACLITEM))
+def _explode_privileges(_: PgContext, privileges: PgTerm) -> PgTerm:
+    """Every item is `PgSnapshot.grant`: the catalog has no other, and a literal of this type is refused."""
+    fields = output_fields("aclexplode")
+    grant = {"grantor": OWNER_OID, "grantee": ANALYST_OID, "privilege_type": "SELECT", "is_grantable": False}
+    rows = f"list_transform({privileges.sql}, lambda item: {records_sql(fields, [grant])}[1])"
+    return PgTerm(f"unnest({rows})", RECORD, fields=fields)
 
 
 @SYSTEM.add("pg_size_pretty", pg.NUMERIC)
@@ -107,7 +129,10 @@ def _current_setting(context: PgContext, name: PgTerm, missing_ok: PgTerm | None
 
 
 @SYSTEM.add("set_config", TEXT, TEXT, BOOL)
-def _set_config(*_: object) -> PgTerm:
+def _set_config(_: PgContext, name: PgTerm, value: PgTerm, _local: PgTerm) -> PgTerm:
+    # pgAdmin sets this one, to the only value that it can have.
+    if (name.value, value.value) == ("bytea_output", "hex"):
+        return value
     raise Refused("set_config() cannot be part of a larger query", hint="Call it on its own, or use SET.")
 
 
@@ -171,15 +196,27 @@ for _type in NAMED_OIDS:
     SYSTEM.add(f"to_{TYPES[_type]['typname']}", TEXT)(partial(find, type=_type))
 
 
-def _exists(context: PgContext, name: PgTerm, type: int | None) -> PgTerm:
-    """True if the object exists. As in PostgreSQL, an unknown name is an error and an unknown OID NULL."""
+def _usable(context: PgContext, name: PgTerm, type: int | None) -> PgTerm:
+    """Whether the object may be used. An unknown name is an error, and an unknown OID gives NULL."""
     name = settled(context, name)
     if type is None:
         known = {context.snapshot.database: True} if name.type in STRINGS else {DATABASE_OID: True}
         return lookup(name, known, BOOL)
     if name.type in STRINGS and type in (pg.REGNAMESPACE, pg.REGROLE):  # these names are taken as they are
         name = PgTerm(f"""('"' || replace({name.sql}, '"', '""') || '"')""", TEXT)
-    return lookup(cast(context, name, type), dict.fromkeys(context.names(type), True), BOOL)
+    if type == pg.REGPROC and name.type in STRINGS:
+        type = REGPROCEDURE
+    try:
+        oid = cast(context, name, type)
+    except InvalidSql as error:  # clients guard such a call with a test that the object exists
+        if error.sqlstate != MISSING[type][1]:
+            raise
+        return failing(error.message, BOOL)
+    if type in (pg.REGPROC, REGPROCEDURE):
+        return lookup(oid, {each["oid"]: bool(each["executable"]) for each in functions()}, BOOL)
+    if type == pg.REGCLASS:
+        return lookup(oid, {each.oid: each.readable for each in context.snapshot.relations}, BOOL)
+    return _is_listed(type, context, oid)
 
 
 def _privilege(type: int | None, granted: str, arity: int) -> Builder:
@@ -187,9 +224,10 @@ def _privilege(type: int | None, granted: str, arity: int) -> Builder:
 
     def build(context: PgContext, *arguments: PgTerm) -> PgTerm:
         *role, target = arguments[: len(arguments) - arity + 1]
-        checks = [_exists(context, target, type), *(_exists(context, name, pg.REGROLE) for name in role)]
+        checks = [_usable(context, target, type), *(_usable(context, name, pg.REGROLE) for name in role)]
         wanted = rf"regexp_matches({arguments[-1].sql}, '(?i)(^|,)\s*({granted})\s*(,|$)')"
-        return condition(f"CASE WHEN {' AND '.join(check.sql for check in checks)} THEN {wanted} END")
+        usable = " AND ".join(check.sql for check in checks)
+        return condition(f"CASE {usable} WHEN true THEN {wanted} WHEN false THEN false END")
 
     return build
 
@@ -200,7 +238,7 @@ for _names, _kind_of_object, _granted, _arity in (
     ("has_schema_privilege", pg.REGNAMESPACE, "usage", 2),
     ("has_type_privilege", pg.REGTYPE, "usage", 2),
     ("has_function_privilege", pg.REGPROC, "execute", 2),
-    ("has_database_privilege", None, "connect", 2),
+    ("has_database_privilege", None, "connect|temp|temporary", 2),
 ):
     for _count in (_arity, _arity + 1):
         SYSTEM.add(_names, *[VALUE] * (_count - 1), TEXT)(_privilege(_kind_of_object, _granted, _arity))

@@ -24,7 +24,7 @@ class TableRows:
         return self._column(place)[1] - {None}
 
     def select(self, places: Collection[int]) -> str:
-        """A query for these columns alone, named c0, c1, ... by their places.
+        """A query for these columns alone, named c0, c1, ... by their places, and each row's number n.
 
         A statement that never reads a table's schema would take the made-up table for a second real one.
         """
@@ -38,7 +38,7 @@ class TableRows:
 
     def _select(self, places: Collection[int]) -> str:
         items = [f"{self._column(place)[0]} AS c{place}" for place in sorted(places)]
-        return f"SELECT {', '.join([*items, f'unnest(range({len(self.records)}))'])}"
+        return f"SELECT {', '.join([*items, f'unnest(range({len(self.records)})) AS n'])}"
 
     def _column(self, place: int) -> tuple[str, frozenset[Any]]:
         if place not in self._columns:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from gateway.catalog.builtins import TYPE_OIDS, TYPES
-from gateway.errors import Refused, TooComplex
+from gateway.errors import InvalidSql, Refused, TooComplex
 from gateway.formats import pgtypes as pg
 
+UNSUPPORTED = "is not supported in a catalog query"
 MAX_SQL_LENGTH = 16_000_000
 MAX_CODE_LENGTH = 100_000  # without its strings, which hold the rows and cost the engine little
 MAX_NESTED_LAMBDAS = 8  # the engine's time to plan a query doubles with each
-RECORD = TYPE_OIDS["record"]
-NAMED_OIDS = frozenset({pg.REGCLASS, pg.REGTYPE, pg.REGPROC, pg.REGNAMESPACE, pg.REGROLE})  # printed as names
+RECORD, XID, XID8, ACLITEM = (TYPE_OIDS[name] for name in ("record", "xid", "xid8", "aclitem"))
+REGPROCEDURE, REGOPER, REGCOLLATION = (TYPE_OIDS[f"reg{name}"] for name in ("procedure", "oper", "collation"))
+NAMED_OIDS = frozenset(oid for name, oid in TYPE_OIDS.items() if name.startswith("reg"))  # printed as names
 OIDS = NAMED_OIDS | {pg.OID}
 INTEGERS = (pg.INT2, pg.INT4, pg.INT8)
 NUMBERS = (*INTEGERS, pg.NUMERIC, pg.FLOAT4, pg.FLOAT8)  # each widens to those after it
@@ -27,7 +29,8 @@ VECTORS = frozenset({pg.INT2VECTOR, pg.OIDVECTOR})  # arrays that count from 0
 _ENGINE_TYPES = {
     pg.BOOL: "BOOLEAN", pg.INT2: "SMALLINT", pg.INT4: "INTEGER", pg.INT8: "BIGINT", pg.NUMERIC: "DOUBLE",
     pg.FLOAT4: "FLOAT", pg.FLOAT8: "DOUBLE", pg.DATE: "DATE", pg.TIMESTAMP: "TIMESTAMP",
-    pg.TIMESTAMPTZ: "TIMESTAMP", pg.JSON: "JSON", TYPE_OIDS["xid"]: "BIGINT", **dict.fromkeys(OIDS, "BIGINT"),
+    pg.TIMESTAMPTZ: "TIMESTAMP", pg.JSON: "JSON", pg.INTERVAL: "INTERVAL",
+    **dict.fromkeys((*OIDS, XID, XID8), "BIGINT"),
 }  # fmt: skip
 _VARIES: Any = object()
 
@@ -39,7 +42,7 @@ class PgTerm:
     value: Any = _VARIES
     possible: frozenset[Any] | None = None  # if known, it is always NULL or one of these
     parameter: int | None = None  # the number of a parameter that has no type yet
-    fields: tuple[tuple[str, int], ...] = ()  # of a record
+    fields: tuple[tuple[str, int], ...] = ()  # of a record, by name and type. In the SQL they are f0, f1, ...
 
     def __post_init__(self) -> None:
         check_length(self.sql)
@@ -129,9 +132,38 @@ def lookup(key: PgTerm, table: Mapping[Any, Any], type: int) -> PgTerm:
     """The value that `table` has for the key, or NULL."""
     if key.is_constant:
         return constant(table.get(key.value), type)
+    if key.possible is not None:
+        table = {known: value for known, value in table.items() if known in key.possible}
     return PgTerm(
         f"{list_sql(table.values(), type)}[list_position({list_sql(table, key.type)}, {key.sql})]", type
     )
+
+
+def failing(message: str, type: int) -> PgTerm:
+    """An error that is raised only if some row needs the value."""
+    return PgTerm(f"CAST(error({quoted(message)}) AS {engine_type(type)})", type)
+
+
+def record_sql(parts: Iterable[str]) -> str:
+    return "{" + ", ".join(f"'f{place}': {sql}" for place, sql in enumerate(parts)) + "}"
+
+
+def field_at(record: PgTerm, place: int) -> PgTerm:
+    return PgTerm(f"struct_extract({record.sql}, 'f{place}')", record.fields[place][1])
+
+
+def field_of(record: PgTerm, name: str) -> PgTerm:
+    for place, (known, _) in enumerate(record.fields):
+        if known == name:
+            return field_at(record, place)
+    raise InvalidSql(f'type {type_name(record.type)} has no column "{name}"', sqlstate="42703")
+
+
+def records_sql(fields: Sequence[tuple[str, int]], records: Iterable[Mapping[str, Any]]) -> str:
+    """A list of records. A field that one leaves out is NULL."""
+    rows = [{f"f{place}": one.get(name) for place, (name, _) in enumerate(fields)} for one in records]
+    shape = [{f"f{place}": engine_type(type) for place, (_, type) in enumerate(fields)}]
+    return f"from_json({quoted(json.dumps(rows, default=str))}, '{json.dumps(shape)}')"
 
 
 def array_type(element: int) -> int:

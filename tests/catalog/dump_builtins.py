@@ -1,29 +1,18 @@
-"""Write gateway/catalog/builtins.json from a PostgreSQL 15 server.
+"""Write gateway/catalog/builtins/*.json from a PostgreSQL 15 server.
 
-    python -m tests.catalog.dump_builtins URL > gateway/catalog/builtins.json
+    python -m tests.catalog.dump_builtins URL
 
-To offer another catalog relation, name it here. It is empty until gateway/catalog gives it rows.
+It takes the layout of every system relation, the base types, the signature of every function on those types,
+and the keywords. A relation is empty until rows.py gives it rows. A function is refused until it is built.
 """
 
 import json
 import sys
+from pathlib import Path
 
 import psycopg
 
-PG_CATALOG = """
-    aggregate am attrdef attribute auth_members available_extensions cast class collation constraint
-    conversion database db_role_setting default_acl depend description enum event_trigger extension
-    foreign_data_wrapper foreign_server foreign_table index indexes inherits language locks matviews
-    namespace opclass operator opfamily partitioned_table policies policy proc publication
-    publication_namespace publication_rel range rewrite roles sequence sequences settings shdescription
-    stat_activity stat_all_tables stat_user_tables statio_user_tables statistic_ext tables tablespace
-    trigger type user views
-"""
-INFORMATION_SCHEMA = """
-    character_sets check_constraints column_privileges columns constraint_column_usage domains
-    information_schema_catalog_name key_column_usage parameters referential_constraints role_table_grants
-    routines schemata sequences table_constraints table_privileges tables triggers views
-"""
+FOLDER = Path(__file__).parents[2] / "gateway/catalog/builtins"
 FUNCTION_COLUMNS = "typinput, typoutput, typreceive, typsend, typmodin, typmodout, typanalyze, typsubscript"
 TYPES = """
     FROM pg_type t WHERE oid < 10000 AND typtype IN ('b', 'p')
@@ -34,11 +23,16 @@ QUERIES = {
     "relations": """
         SELECT c.relnamespace::regnamespace::text AS schema, c.relname AS name, c.relkind AS kind,
             CASE WHEN c.oid < 10000 THEN c.oid END AS oid,
+            has_any_column_privilege('public', c.oid, 'SELECT') AS readable,
             string_agg(attname || ':' || coalesce(b.typname, t.typname)
                 || CASE WHEN attnotnull THEN '!' ELSE '' END, ' ' ORDER BY attnum) AS columns
         FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0
-        JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_type b ON b.oid = t.typbasetype
-        WHERE c.oid = ANY (%(relations)s::regclass[]) GROUP BY c.oid ORDER BY 1, 2
+        JOIN pg_type t ON t.oid = CASE atttypid WHEN 'pg_statistic[]'::regtype THEN 'record[]'::regtype
+            ELSE atttypid END
+        LEFT JOIN pg_type b ON b.oid = t.typbasetype
+        WHERE c.relnamespace IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
+            AND c.relkind IN ('r', 'v')
+        GROUP BY c.oid ORDER BY 1, 2
     """,
     "types": f"""
         SELECT oid, typname, format_type(oid, NULL) AS display, typlen, typbyval, typtype, typcategory,
@@ -46,30 +40,38 @@ QUERIES = {
             {", ".join(f"{name}::oid" for name in FUNCTION_COLUMNS.split(", "))}
         {TYPES} ORDER BY oid
     """,
+    # To keep the file small, a text is left out where it equals the name, or the plain list of types.
     "functions": f"""
-        SELECT oid, proname, prorettype, proargtypes::text FROM pg_proc
-        WHERE oid IN (SELECT unnest(ARRAY[{FUNCTION_COLUMNS}]) {TYPES}) ORDER BY oid
+        SELECT oid, proname, prokind, prolang, procost::int, prorows::int, provariadic, proleakproof::int,
+            proisstrict::int, proretset::int, provolatile, proparallel, pronargdefaults, prorettype,
+            string_to_array(proargtypes::text, ' ')::int[] AS proargtypes, proallargtypes, proargmodes,
+            proargnames, CASE WHEN prolang = 14 THEN '' ELSE nullif(prosrc, proname) END AS prosrc,
+            has_function_privilege('public', oid, 'EXECUTE')::int AS executable,
+            nullif(pg_get_function_arguments(oid), oidvectortypes(proargtypes)) AS arguments,
+            nullif(pg_get_function_identity_arguments(oid), pg_get_function_arguments(oid)) AS identity
+        FROM pg_proc WHERE oid < 10000
+            AND coalesce(proallargtypes, proargtypes::oid[]) || prorettype <@ ARRAY(SELECT oid {TYPES})
+        ORDER BY oid
     """,
     "keywords": """
-        SELECT catcode, catdesc, string_agg(word, ' ' ORDER BY word) AS words
-        FROM pg_get_keywords() GROUP BY 1, 2 ORDER BY 1
+        SELECT catcode, barelabel, catdesc, baredesc, string_agg(word, ' ' ORDER BY word) AS words
+        FROM pg_get_keywords() GROUP BY 1, 2, 3, 4 ORDER BY 1, 2
     """,
 }
 
 
 def dump(url):
-    """Each section is a row of names, then rows of values."""
-    relations = [f"pg_catalog.pg_{name}" for name in PG_CATALOG.split()]
-    relations += [f"information_schema.{name}" for name in INFORMATION_SCHEMA.split()]
-    sections = []
+    """The text of each file: a row of names, then rows of values."""
+    files = {}
     with psycopg.connect(url) as connection:
-        for section, sql in QUERIES.items():
-            cursor = connection.execute(sql, {"relations": relations})
+        for name, sql in QUERIES.items():
+            cursor = connection.execute(sql)
             rows = [[column.name for column in cursor.description], *cursor]
             lines = ",\n".join(json.dumps(row, separators=(",", ":")) for row in rows)
-            sections.append(f'"{section}": [\n{lines}\n]')
-    return "{\n" + ",\n".join(sections) + "\n}"
+            files[FOLDER / f"{name}.json"] = f"[\n{lines}\n]\n"
+    return files
 
 
 if __name__ == "__main__":
-    print(dump(sys.argv[1]))
+    for path, text in dump(sys.argv[1]).items():
+        path.write_text(text)

@@ -162,3 +162,98 @@ SELECT col_description(to_regclass($1), $2), typname FROM pg_type WHERE oid = AN
 
 -- a parameter that looks like SQL: x' OR true --
 SELECT nspname FROM pg_namespace WHERE nspname = $1 OR nspname = 'public';
+
+-- system columns
+SELECT count(xmin) > 0, count(DISTINCT ctid) = count(*), min(xmax::text), min(age(xmin)) >= 0, min(tableoid::int),
+    bool_and(xmin::varchar::bigint <= txid_current() % 4294967296) FROM pg_namespace;
+
+-- system columns of a missing row
+SELECT a.tableoid, a.xmin, a.ctid, row_to_json(a), count(a.*) OVER ()
+FROM pg_namespace n LEFT JOIN pg_am a ON a.amname > 'z' || n.nspname WHERE n.nspname = 'public';
+
+-- the oldest open transaction
+SELECT transactionid::varchar::bigint FROM pg_locks WHERE transactionid IS NOT NULL AND pid <> pg_backend_pid()
+ORDER BY age(transactionid) DESC LIMIT 1;
+
+-- the session
+SELECT datname, usename, state, backend_type, pid = pg_backend_pid(), pg_blocking_pids(pid), gss_authenticated,
+    round(extract(epoch FROM pg_postmaster_start_time() AT TIME ZONE 'UTC')) BETWEEN 1e9 AND extract(epoch FROM now()) + 1
+FROM pg_stat_activity JOIN pg_stat_gssapi USING (pid) WHERE pid = pg_backend_pid();
+
+-- the time between two others
+SELECT b - a, a - b, extract(seconds FROM a - b)::float8, extract(epoch FROM b - a)::float8
+FROM pg_am, (VALUES (TIMESTAMP '2024-01-01 10:00', TIMESTAMP '2024-01-03 09:01:02.5')) t(a, b) WHERE amname = 'heap';
+
+-- time zones
+SELECT * FROM pg_timezone_names WHERE name IN ('UTC', 'Asia/Kolkata', 'Pacific/Honolulu') ORDER BY name;
+
+-- whole rows
+SELECT a.attname, information_schema._pg_truetypid(a.*, t.*), information_schema._pg_truetypmod(a, t),
+    information_schema._pg_numeric_scale(information_schema._pg_truetypid(a.*, t.*), atttypmod)
+FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid WHERE attrelid = 'people'::regclass AND attnum > 0 ORDER BY attnum;
+
+-- sizes of every type
+SELECT t, m, information_schema._pg_char_max_length(t, m), information_schema._pg_char_octet_length(t, m),
+    information_schema._pg_numeric_precision(t, m), information_schema._pg_numeric_precision_radix(t, m),
+    information_schema._pg_numeric_scale(t, m), information_schema._pg_datetime_precision(t, m)
+FROM (SELECT oid FROM pg_type WHERE oid < 2000 AND typtype = 'b' AND typelem = 0) a(t),
+    (VALUES (-1), (5), (786438), (NULL)) b(m) ORDER BY 1, 2;
+
+-- JSON
+SELECT row_to_json(t), to_json(t.name), to_json(NULL::text) FROM (
+    SELECT amname AS name, oid, 1 AS "it's ""odd""", 2.5::float8 AS f, NULL::int AS missing, oid > 2 AS b,
+        ARRAY['a"\', NULL] AS items, 'people'::regclass AS class FROM pg_am WHERE amname = 'heap') t;
+
+-- comparing rows
+SELECT (1, 'a') = (1, 'a'), (1, NULL::int) = (2, 3), (1, NULL::int) <> (1, 3), (oid, amname) IN ((1, 'x'), (2, 'heap'))
+FROM pg_am WHERE (oid, amtype) = (2, 't');
+
+-- slices and removal
+SELECT a[l:h], a[:h], a[l:], array_remove(a, l), array_remove(array_remove(a, NULL), 3), ('4 5 6'::int2vector)[l:h]::text
+FROM pg_am, (VALUES (ARRAY[1, NULL, 3, 1]), ('{}'), (NULL)) x(a), (VALUES (-1), (1), (3), (NULL)) y(l),
+    (VALUES (-1), (0), (2), (9), (NULL)) z(h) WHERE amname = 'heap' ORDER BY cardinality(a), l, h;
+
+-- privileges one by one
+SELECT pg_get_userbyid(grantor), pg_get_userbyid(grantee), privilege_type, is_grantable
+FROM pg_class, aclexplode(relacl) WHERE oid = 'people'::regclass;
+
+-- privileges on what is built in
+SELECT has_table_privilege('pg_authid', 'select'), has_table_privilege('pg_class', 'select'),
+    has_function_privilege('lower(text)', 'execute'), has_function_privilege('pg_reload_conf()', 'execute'),
+    has_database_privilege(current_database(), 'temp'), CASE WHEN to_regclass('no') IS NOT NULL THEN
+    has_table_privilege('no', 'select') END;
+
+-- names of functions
+SELECT 'pg_catalog.lower( TEXT )'::regprocedure, 'substr(text, int, int4)'::regprocedure::oid, 'now()'::regprocedure,
+    870::regproc, to_regproc('lower'), to_regprocedure('lower(int)'), 0::regoper, 0::regprocedure, '"C"'::regcollation;
+
+-- signatures of functions
+SELECT oid::regprocedure, oid::regproc, prokind, provolatile, proisstrict, proargnames, proargmodes, proallargtypes,
+    pg_get_function_arguments(oid), pg_get_function_identity_arguments(oid), pg_get_function_result(oid)
+FROM pg_proc WHERE proname ~ '^(pg_|json|make_|perc|concat|has_)' AND proname !~ 'mcv|lsn' ORDER BY pg_proc.oid;
+
+-- functions that list a view
+SELECT s.name, s.setting, k.*, (SELECT count(*) FROM pg_prepared_xact()), (SELECT count(*) FROM pg_get_replication_slots())
+FROM pg_show_all_settings() s, pg_get_keywords() k WHERE s.name = 'max_index_keys' AND k.word LIKE 'a%' ORDER BY k.word;
+
+-- partitions
+SELECT relid, pg_partition_root('people') FROM pg_partition_ancestors('people') a
+UNION ALL SELECT relid, parentrelid FROM pg_partition_tree('people');
+
+-- a function that no row needs
+SELECT CASE WHEN usesuper THEN pg_is_wal_replay_paused() END, pg_describe_object(NULL, 1, 0),
+    ARRAY(SELECT option_name FROM pg_options_to_table(useconfig)),
+    (SELECT encode(tgargs, 'escape') || chr(27) FROM pg_trigger)
+FROM pg_user WHERE usename = current_user;
+
+-- indexes and operators as DataGrip reads them
+SELECT k, indkey[k - 1], can, ARRAY(SELECT unnest::regoper::varchar FROM unnest(conexclop)), conexclop::int[]
+FROM pg_index JOIN pg_class c ON c.oid = indexrelid CROSS JOIN unnest(indkey) WITH ORDINALITY u(u, k)
+    CROSS JOIN pg_indexam_has_property(c.relam, 'can_order') can
+    LEFT JOIN pg_opclass o ON o.oid = ANY (indclass) LEFT JOIN pg_constraint ON (conindid, conrelid) = (indexrelid, indrelid)
+WHERE c.relnamespace = 2200;
+
+-- extensions as DataGrip reads them
+SELECT e.xmin, ARRAY(SELECT unnest FROM unnest(versions) WHERE unnest > extversion) FROM pg_extension e
+LEFT JOIN (SELECT name, array_agg(version) AS versions FROM pg_available_extension_versions() GROUP BY name) v
+    ON e.extname = v.name WHERE extnamespace = 2200;

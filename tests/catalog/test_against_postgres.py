@@ -30,8 +30,12 @@ OWN_ROWS = re.compile(
     r"pg_table_size|pg_get_viewdef|version\(\)|datdba|nspacl|spcowner|setconfig|as is_array"
     r"|typrelid, typarray"
 )
-# PostgreSQL's own views have no fixed OIDs.
-VIEWS = {str(relation.oid) for relation in SYSTEM_RELATIONS.values() if relation.kind == "v"}
+# Most of PostgreSQL's own views have no fixed OIDs, and one table has a column of a row type.
+RENUMBERED = {
+    str(relation.oid)
+    for relation in SYSTEM_RELATIONS.values()
+    if relation.oid >= 10000 or relation.name == "pg_statistic_ext_data"
+}
 SYSTEM_COLUMNS = {"tableoid", "cmax", "xmax", "cmin", "xmin", "ctid"}
 OUR_NAMES = {CALLER.analyst, CALLER.database, "public", "gateway", "synthetic"}
 OUR_NAMES |= {name for relation in RELATIONS for name in (relation.name, str(relation.oid))}
@@ -44,7 +48,8 @@ def test_same_answer(twins, title, sql):
 
 
 def test_built_in_rows_are_postgresqls(twins, postgres):
-    assert dump(postgres.url()) == (HERE.parents[1] / "gateway/catalog/builtins.json").read_text().strip()
+    for path, text in dump(postgres.url()).items():
+        assert path.read_text() == text, path
 
 
 def psql(port):
@@ -147,6 +152,8 @@ def test_what_clients_send(twins, postgres, client):
         if not OWN_ROWS.search(sql):
             # PostgreSQL has more built-in objects, so it may have more rows, but none about our objects.
             lacking = Counter(theirs.rows) - Counter(ours.rows)
-            assert not [row for row in Counter(ours.rows) - Counter(theirs.rows) if row[0] not in VIEWS], sql
+            assert not [
+                row for row in Counter(ours.rows) - Counter(theirs.rows) if row[0] not in RENUMBERED
+            ], sql
             lacking = [row for row in lacking if SYSTEM_COLUMNS.isdisjoint(row)]
             assert not [row for row in lacking if OUR_NAMES.intersection(row)], sql

@@ -1,11 +1,16 @@
 """The catalog tells an analyst what the policy grants them, and nothing about the data or anyone else."""
 
+from datetime import datetime
+from itertools import product
+
 import pytest
 
-from gateway.catalog.builtins import SYSTEM_RELATIONS
-from gateway.errors import Refused
+from gateway.caller import Caller
+from gateway.errors import GatewayError, Refused
+from tests.catalog.twins import EVERY_CALL, EVERY_RELATION
 from tests.support.gateway import serving
 from tests.support.policies import write_policy
+from tests.support.server import ServerProcess, add_analyst, copy_clinic
 
 TABLES = """
 [tables.people]
@@ -30,18 +35,25 @@ SIZES = """SELECT reltuples, relpages, pg_table_size(oid), pg_relation_size(oid)
     FROM pg_class JOIN pg_stat_user_tables ON relid = oid WHERE oid = 'people'::regclass"""
 
 
-def gateway_on(folder, count):
+def policy_on(folder, count):
     rows = "".join(f"{n},north,{n % 90},Oakley{n},measles\n" for n in range(count))
-    return serving(write_policy(folder, TABLES, people=HEADER + rows))
+    return write_policy(folder, TABLES, people=HEADER + rows)
 
 
-def everything(analyst):
-    return {name: analyst.rows(f"TABLE {'.'.join(name)}") for name in SYSTEM_RELATIONS}
+def everything(analyst, statements=EVERY_RELATION):
+    """The rows or the refusal for each statement, at one fixed time."""
+    caller, service, found = Caller(analyst.name, now=datetime(2030, 1, 1)), analyst.service, {}
+    for sql in statements:
+        try:
+            found[sql] = list(service.execute(service.prepare(sql, caller), (), caller).rows)
+        except GatewayError as error:
+            found[sql] = error.sqlstate, error.message, error.hint
+    return found
 
 
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory):
-    with gateway_on(tmp_path_factory.mktemp("catalog"), 777) as opened:
+    with serving(policy_on(tmp_path_factory.mktemp("catalog"), 777)) as opened:
         yield opened
 
 
@@ -50,19 +62,52 @@ def first(gateway):
     return gateway.analyst()
 
 
-def test_every_relation_is_the_same_whatever_the_data(first, tmp_path):
-    with gateway_on(tmp_path, 1) as other:
-        assert everything(other.analyst()) == everything(first)
+@pytest.mark.integration
+@pytest.mark.parametrize("count", [776, 0])
+def test_every_relation_and_function_is_the_same_whatever_the_data(first, tmp_path, count):
+    statements = EVERY_RELATION + EVERY_CALL
+    with serving(policy_on(tmp_path, count)) as other:
+        assert everything(other.analyst(), statements) == everything(first, statements)
+
+
+@pytest.mark.integration
+def test_nothing_that_another_analyst_does_shows_in_any_relation_or_function(tmp_path):
+    def seen(connection):
+        found = {}
+        for sql in EVERY_RELATION + EVERY_CALL:
+            result = connection.pgconn.exec_(sql.encode())
+            cells = product(range(result.ntuples), range(result.nfields))
+            found[sql] = result.error_message, [result.get_value(*cell) for cell in cells]
+            connection.pgconn.exec_(b"ROLLBACK TO start")
+        return found
+
+    config = copy_clinic(tmp_path)
+    with ServerProcess(config) as server, server.connect() as mine:
+        mine.execute("BEGIN; SAVEPOINT start")  # the clock stands still in a transaction
+        before = seen(mine)
+        add_analyst(config, "rival")
+        with server.connect("rival", application_name="rival's tool") as theirs:
+            theirs.execute("CREATE TEMPORARY VIEW rivals_view AS SELECT region FROM people")
+            theirs.execute("BEGIN; PREPARE rivals AS SELECT 1; SET work_mem = 'rival'")
+            theirs.execute("SELECT count(*) FROM people")
+            assert "rivals_view" in str(seen_by_them := theirs.execute("TABLE pg_class").fetchall())
+            assert "analyst" not in str(seen_by_them)
+            assert seen(mine) == before
+        assert sum(not error and bool(cells) for error, cells in before.values()) > 100
+
+
+def test_sizes_and_statistics_are_withheld(first):
     assert first.rows(SIZES) == [(-1, 0, None, None, None, None, None, None)]
+    assert first.rows("TABLE pg_stats") == []
     assert first.spent == 0
 
 
 def test_no_hidden_column_or_table_and_no_other_analyst_appears(gateway, first):
     limited = gateway.analyst(tables=frozenset(["people"]))
-    text = str(everything(limited))
+    text = str(everything(limited).values())
     assert all(word in text for word in ("people", "region", limited.name))
     assert not [word for word in ("diagnosis", "measles", "Oakley", "wards", first.name) if word in text]
-    assert "wards" in str(everything(first))
+    assert "wards" in str(everything(first, ["TABLE pg_class"]))
 
 
 @pytest.mark.parametrize(
@@ -89,8 +134,8 @@ def test_a_table_that_is_not_granted_looks_like_a_missing_one(gateway, sql):
     [
         ("SELECT town FROM people, pg_am", "0A000"),
         ("SELECT (SELECT max(age) FROM public.people) FROM pg_am", "0A000"),
-        ("SELECT * FROM pg_catalog.pg_stats", "42P01"),
-        ("SELECT * FROM pg_catalog.pg_authid", "42P01"),
+        ("SELECT * FROM pg_catalog.pg_statistic", "42501"),
+        ("SELECT * FROM pg_catalog.pg_authid", "42501"),
         ("SELECT * FROM pg_am, duckdb_tables()", "42883"),
         ("SELECT * FROM pg_am, read_csv('people.csv')", "42883"),
     ],

@@ -10,6 +10,7 @@ from psycopg import sql
 
 from adapters import types
 from gateway.caller import Caller
+from gateway.catalog.builtins import SYSTEM_RELATIONS, TYPES, functions
 from gateway.catalog.snapshot import PgSnapshot
 from gateway.errors import Refused
 from gateway.formats.values import from_text, to_text
@@ -49,6 +50,26 @@ TOWNS = TableSchema(
 SCHEMA = {table.name: table for table in (PEOPLE, TOWNS)}
 CALLER = Caller("twin_analyst", database="twin", variables={"datestyle": "ISO, MDY"})
 RELATIONS = PgSnapshot(SCHEMA, CALLER.analyst, CALLER.database).user_relations
+
+_ARGUMENTS = {
+    "oid": "'people'::regclass::oid", "regclass": "'people'", "text": "'people'",
+    "name": "'twin'", "bool": "true",
+    **{name: f"1::{name}" for name in ("int2", "int4", "int8", "numeric", "float4", "float8")},
+}  # fmt: skip
+
+
+def call_of(function):
+    """A statement that calls it, on the table `people` where it can. An argument of a rare type is NULL."""
+    types = [TYPES[oid]["typname"] for oid in function["proargtypes"]]
+    arguments = (_ARGUMENTS.get(type, "1" if type.startswith("any") else f'NULL::"{type}"') for type in types)
+    call = f'pg_catalog."{function["proname"]}"({", ".join(arguments)})'
+    return f"SELECT x.* FROM pg_am, {call} x WHERE amname = 'heap'"
+
+
+EVERY_RELATION = [f"TABLE {schema}.{name}" for schema, name in SYSTEM_RELATIONS]
+EVERY_CALL = [
+    call_of(one) for one in functions() if re.match("pg_|txid_|has_|current_|inet_[cs]", one["proname"])
+]
 
 
 def ask(catalog, text, parameters=(), schema=SCHEMA, caller=CALLER):
