@@ -1,6 +1,8 @@
 """How often margins hold the unclipped truth: python -m benchmarks.coverage [PART] [--runs N].
 
 The data is seeded and the noise is real. Every answer has the default price, a hundredth of (1, 1e-6).
+Each law of rows per person is crossed with each law of amounts. Light tails are Poisson rows with no Pareto
+amount. No variance is Zipf rows, or a sum or a mean of Pareto amounts of index 1.5.
 """
 
 from __future__ import annotations

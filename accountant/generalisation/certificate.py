@@ -126,12 +126,12 @@ class Certificate:
         """
         if self.drift >= 0.5:
             raise NoCertificate(
-                "this budget has spent too much for the stability bound, which a choice needs"
+                "this budget has spent too much to say how good a choice is for the population"
             )
         beta = _route_beta(self.confidence) * _nth_part(self.account, self.account.tally.releases) / siblings
         margin = 2 * self.drift * self.most * spread + scale * (1 + math.log(candidates / beta))
         if margin >= self.fewest * spread:
-            raise NoCertificate("the noise is too large beside the number of units")
+            raise NoCertificate("there are too few people for this much noise")
         return margin
 
     def best_total_margin(self, cell: Cell, candidates: int) -> float:
@@ -142,15 +142,15 @@ class Certificate:
         """
         if self.account.tally.exposure.unbounded:
             raise NoCertificate(
-                "a release with no limit on its outcomes, such as private GROUP BY keys, rules out the"
-                " leakage bound, which the best candidate's total needs"
+                "this budget has paid for private GROUP BY keys, a fit or the like, after which the best"
+                " candidate's total can have no such margin"
             )
         if self.leakage_error >= 0.5:
             raise NoCertificate("this budget has released too much for a sample of this size")
         luck = cell.spread * math.sqrt(self.most * math.log(candidates) / 2)
         margin = self._by_leakage(cell) + luck + cell.step / 2
         if margin >= self.fewest * cell.spread:
-            raise NoCertificate("the noise is too large beside the number of units")
+            raise NoCertificate("there are too few people for this much noise")
         return margin
 
     def _by_leakage(self, cell: Cell) -> float:
@@ -166,11 +166,11 @@ class Certificate:
 
     def _too_wide(self) -> NoCertificate:
         if min(self.drift, self.leakage_error) < 0.5:
-            return NoCertificate("the noise is too large beside the number of units")
+            return NoCertificate("there are too few people for this much noise")
         if self.account.tally.exposure.unbounded:
             return NoCertificate(
-                "this budget has spent too much for the stability bound, and a release with no limit on its"
-                " outcomes, such as private GROUP BY keys, rules out the leakage bound"
+                "this budget has paid for private GROUP BY keys, a fit or the like. After that only a small"
+                " budget gives such margins, and this one has spent too much"
             )
         return NoCertificate("this budget has released too much for a sample of this size")
 
@@ -183,7 +183,7 @@ def certify(account: Account, units: float, sigma: float, confidence: float = 0.
     reach = sigma * upper_quantile(_beta(confidence) * COUNT_PART / 2) + 0.5
     fewest, most = units - reach, units + reach
     if not 1 <= fewest <= most < math.inf:
-        raise NoCertificate("there are too few units to count them through the noise")
+        raise NoCertificate("there are too few people to count them through the noise")
     errors = drift_of(account, confidence), leakage_error_of(account, fewest, most, confidence)
     return Certificate(account, confidence, units, fewest, most, *errors)
 

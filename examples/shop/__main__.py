@@ -10,7 +10,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from datetime import date, timedelta
+from datetime import date
 from pathlib import Path
 
 import duckdb
@@ -18,13 +18,12 @@ from matplotlib.dates import DateFormatter
 from matplotlib.figure import Figure
 
 from benchmarks.shop import warehouse
+from examples.shop.data import DAY, FIRST, export
 
 GATEWAY = Path(sys.executable).with_name("gateway")
 POLICY = Path(__file__).with_name("gateway.toml").read_text()
 DASHBOARD = Path(warehouse.__file__).with_name("dashboard.sql").read_text()
 CHARTS = dict(re.findall(r"(?s)-- chart (\w+) \d\n(.*?);", DASHBOARD))
-TIMES = {"users": "signup_date", "events": "ts", "orders": "ordered_at"}
-FIRST, DAY = date(2026, 11, 1), timedelta(days=1)
 SERIES = {
     "dau": "Daily users",
     "wau": "Weekly users",
@@ -45,10 +44,7 @@ def gateway(folder, *arguments, stdin=""):
 
 def load(shop, folder, since, day):
     """The nightly job: a new file for each table, and then the seal."""
-    for table, time in TIMES.items():
-        (folder / table).mkdir(exist_ok=True)
-        rows = shop.sql(f"FROM {table} WHERE {time} >= DATE '{since}' AND {time} < DATE '{day + DAY}'")
-        rows.write_parquet(str(folder / table / f"{day}.parquet"))
+    export(shop, folder, since, day)
     sealed = re.sub("(?m)^sealed_through = .*", f"sealed_through = {day}", POLICY)
     (folder / "gateway.toml").write_text(sealed)
 

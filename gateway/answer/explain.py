@@ -133,7 +133,8 @@ def _groups(batch: QueryBatch) -> str:
         return f"the values of {keys} that enough people have; rarer ones are left out"
     cells, shown = math.prod(axis.size for axis in batch.axes), math.prod(map(len, batch.shown))
     others = f"; {cells:,} are measured, so that the same query with other values in WHERE is free"
-    return (f"{shown:,} possible values of {keys}" if keys else "one") + others * (cells > shown)
+    null = ", counting NULL" * any(None in row for values in batch.shown for row in values)
+    return (f"{shown:,} possible values of {keys}{null}" if keys else "one") + others * (cells > shown)
 
 
 def _bought(draws: Sequence[Draw], batch: QueryBatch, budget: Budget) -> str:

@@ -250,9 +250,9 @@ class GroupedRows:
         as_value, settings = isinstance(fold, PopulationMargin), self.context.settings
         if not (as_value or (settings.population and self.for_result)):
             return estimator
-        obstacle = None if estimator.generalises else "it is not made of sums over people"
+        obstacle = None if estimator.generalises else "only counts, sums and what is made of them have one"
         if noise_kind(self.context) is not GaussianNoise or settings.is_interactive:
-            obstacle = "it needs independent Gaussian noise"
+            obstacle = "it needs the gaussian mechanism"
         elif self.context.renew:
             obstacle = "budgets that renew do not limit what has been learnt of all the rows together"
         elif any(

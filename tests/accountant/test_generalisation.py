@@ -148,10 +148,13 @@ def test_no_certificate_says_why():
     cell = Cell(500_000, 100, 1)
     assert 38_000 < certify(spent, 10**6, 100).total_margin(cell) < 42_000
     for call, why in (
-        (lambda: certify(spent, 250, 100), "too few units"),
+        (lambda: certify(spent, 250, 100), "too few people to count"),
         (lambda: certify(spent, 600, 100).total_margin(cell), "released too much"),
         (lambda: certify(spent.charged(0, 0, 1, UNBOUNDED), 10**6, 100).total_margin(cell), "GROUP BY keys"),
-        (lambda: certify(spent, 10**6, 100).total_margin(Cell(1, 10**6, 1)), "noise is too large"),
+        (
+            lambda: certify(spent, 10**6, 100).total_margin(Cell(1, 10**6, 1)),
+            "too few people for this much noise",
+        ),
         (lambda: certify(spent, 10**6, 100).ratio_interval(cell, Cell(900, 100, 1)), "too small a part"),
     ):
         with pytest.raises(NoCertificate, match=why):
@@ -175,7 +178,7 @@ def test_a_choices_margin_covers_its_excess_loss_in_the_population():
     margin = certificate.choice_margin(scale, len(losses), 1)
     scores = random.gumbel(0, scale, (2000, len(losses))) - random.binomial(n, losses, (2000, len(losses)))
     assert margin / 5 < n * (losses[scores.argmax(axis=1)].max() - 0.3) < margin
-    with pytest.raises(NoCertificate, match="noise is too large"):
+    with pytest.raises(NoCertificate, match="too few people for this much noise"):
         certificate.choice_margin(n, 2, 1)
     with pytest.raises(NoCertificate, match="spent too much"):
         certify(after_counts(Account("a", Budget(1, "1e-6")), 500, 100), n, 100).choice_margin(1, 2, 1)

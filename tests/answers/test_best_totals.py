@@ -129,7 +129,7 @@ def test_the_population_margin_covers_the_luck_of_the_best_of_many_useless_rules
 
         analyst.ask("SELECT tosses, count(*) FROM t GROUP BY 1")
         result = analyst.ask(sql.replace("min_sum", "max_sum"))
-        assert result.rows[0][2] is None and "rules out the leakage bound" in told(result)
+        assert result.rows[0][2] is None and "has paid for private GROUP BY keys" in told(result)
 
 
 @pytest.mark.parametrize(

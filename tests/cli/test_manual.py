@@ -8,7 +8,7 @@ from typer.main import get_command
 from gateway.cli.main import app
 
 ROOT = Path(__file__).parents[2]
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")]
 
 
 def prose(page):
@@ -37,8 +37,8 @@ def test_every_link_leads_somewhere():
 
 
 def test_the_readme_lists_every_page():
-    listed = {target.name for target, _ in links(ROOT / "README.md")}
-    assert {page.name for page in ROOT.glob("docs/*.md")} - listed == set()
+    listed = {target for target, _ in links(ROOT / "README.md")}
+    assert {page.resolve() for page in ROOT.glob("docs/**/*.md")} - listed == set()
 
 
 def test_the_table_of_commands_is_complete():

@@ -25,12 +25,14 @@ _RISK = float(1 - Settings().confidence)
 _NOTABLY = 0.95  # of a margin: a smaller gain is not worth a change of rule
 
 
-def expected_errors(schema: Schema, budget: Budget, cap: Budget) -> Iterator[tuple[str, str]]:
+def expected_errors(
+    schema: Schema, budget: Budget, cap: Budget, *, is_timed: bool = False
+) -> Iterator[tuple[str, str]]:
     """Each typical query, with its margin or the reason why it is refused."""
     for table in schema.values():
         for sql in () if table.public else _typical_queries(schema, table):
             try:
-                planned = _planned(sql, schema, budget, cap)
+                planned = _planned(sql, schema, budget, cap, is_timed=is_timed)
             except Refused as refusal:
                 yield sql, f"refused: {refusal.message}"
                 continue
@@ -72,7 +74,7 @@ def _typical_queries(schema: Schema, table: TableSchema) -> Iterator[str]:
         )
 
 
-def _planned(sql: str, schema: Schema, budget: Budget, cap: Budget) -> Plan:
+def _planned(sql: str, schema: Schema, budget: Budget, cap: Budget, *, is_timed: bool = False) -> Plan:
     def no_engine(_: Relation | Sequence[Expr]) -> list[Row]:
         raise Refused("it cannot be planned without an engine")
 
@@ -80,4 +82,4 @@ def _planned(sql: str, schema: Schema, budget: Budget, cap: Budget) -> Plan:
         return no_engine(constants)
 
     tree = fold(bind(parse(sql).tree, schema, schema, []).relation, (), utc_now(), no_constants)
-    return plan(tree, PlanContext(schema, Settings(), budget, cap, str, no_engine))
+    return plan(tree, PlanContext(schema, Settings(), budget, cap, str, no_engine, is_timed=is_timed))
