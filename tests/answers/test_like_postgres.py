@@ -12,6 +12,7 @@ from gateway.errors import GatewayError
 from tests.support import generated, shapes
 from tests.support.compare import assert_same, close, margins_of, plain, unmatched
 from tests.support.gateway import CLINIC, copied, serving
+from tests.support.moments import ZONES
 from tests.support.postgres import load_csv_tables
 
 QUERIES = int(os.environ.get("GENERATED_QUERIES", 80))
@@ -39,9 +40,12 @@ def test_generated_queries(pair):
 
 @pytest.mark.integration
 @pytest.mark.parametrize("name", shapes.NAMES)
-def test_generated_shapes(pair, name):
-    draw = random.Random(name)
-    assert rows_compared(*pair, (shapes.query(draw, name, wild=False) for _ in range(QUERIES // 20 + 1)))
+def test_generated_shapes(pair, monkeypatch, name):
+    draw, (analyst, connection) = random.Random(name), pair
+    monkeypatch.setattr(analyst, "zone", ZONES[shapes.NAMES.index(name) % len(ZONES)])
+    with connection.transaction():
+        connection.execute("SELECT set_config('timezone', %s, true)", [analyst.zone])
+        assert rows_compared(*pair, (shapes.query(draw, name, wild=False) for _ in range(QUERIES // 20 + 1)))
 
 
 def rows_compared(analyst, connection, queries):

@@ -4,13 +4,19 @@ import os
 import random
 import re
 from contextlib import ExitStack
+from datetime import datetime, timedelta
 
 import psycopg
 import pytest
 
+from gateway.caller import Caller
+from gateway.errors import Refused
+from gateway.formats.answers import texts_of
 from gateway.formats.values import to_text
+from gateway.session import Session
 from gateway.sql.time_zones import time_zone
-from tests.support import moments
+from tests.engines.sources import PostgreSQL
+from tests.support import growing, moments
 from tests.support.compare import margins_of
 from tests.support.gateway import serving
 
@@ -156,3 +162,122 @@ def test_generated_queries(analysts, reference, policy_zone, zone):
     draw, analyst = random.Random(policy_zone + zone), analysts(policy_zone, zone)
     for _ in range(QUERIES // 16):
         assert_same_groups(analyst, reference, zone, moments.query(draw)[0])
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("zone", ["Asia/Kolkata", "Australia/Lord_Howe", "America/Havana"])
+def test_keys_stay_public_and_the_range_has_no_further_groups(analysts, reference, zone):
+    where = "FROM log WHERE at >= '2024-10-05' AND at < '2024-11-05' GROUP BY 1"
+    for own in POLICY_ZONES:
+        for key in ("at::date", "date_trunc('hour', at)", "to_char(at, 'Mon DD')"):
+            sql = f"SELECT {key}, count(*), sum(n) {where}"
+            assert not assert_same_groups(analysts(own, zone), reference, zone, sql), sql
+        assert len(analysts(own, zone).rows(f"SELECT date_trunc('day', at), count(*) {where}")) == 31
+
+
+@pytest.mark.parametrize(
+    ("sql", "matters"),
+    [
+        ("SELECT count(*) FROM log WHERE at >= '2024-04-01 00:00+00' AND until > at", False),
+        ("SELECT date_trunc('month', day), count(*) FROM log WHERE wall >= '2024-04-01' GROUP BY 1", False),
+        ("SELECT count(*) FROM log WHERE at >= '2024-04-01'", True),
+        ("SELECT at::date, count(*) FROM log GROUP BY 1", True),
+    ],
+)
+def test_a_stored_answer_serves_another_zone_unless_the_zone_matters(analysts, sql, matters):
+    first = analysts("Europe/Paris", "UTC").ask(sql)
+    second = analysts("Europe/Paris", "America/New_York").ask(sql)
+    assert (first.replayed, second.replayed) == (False, not matters)
+    assert matters or [row[-1] for row in first.rows] == [row[-1] for row in second.rows]
+
+
+def test_a_statement_that_cannot_be_done_in_a_zone_is_refused_alone(analysts):
+    analyst = analysts("Europe/Paris", "America/Santiago")
+    spent, session = (
+        analyst.spent,
+        Session(analyst.service, analyst.name, variables={"TimeZone": analyst.zone}),
+    )
+    with pytest.raises(Refused, match="must have constant arguments"):
+        list(session.run("SELECT * FROM generate_series((SELECT min(at) FROM samples), now(), '1 day')"))
+    assert last(session, "SHOW timezone") == [["America/Santiago"]] and analyst.spent == spent
+
+
+def last(session, script):
+    *_, reply = session.run(script)
+    return list(texts_of(reply.result)[1])
+
+
+def test_a_session_starts_in_the_zone_of_the_policy(analysts):
+    analyst = analysts("Europe/Paris", None)
+    session = Session(analyst.service, analyst.name)
+    assert last(session, "SET TIME ZONE 'UTC'; RESET ALL; SHOW timezone") == [["Europe/Paris"]]
+    assert last(session, "SELECT min(at) FROM samples") == [["2024-03-09 15:00:00+01"]]
+
+
+@pytest.mark.integration
+def test_a_column_without_the_type_is_a_timestamp_only_in_the_zone_of_the_policy(tmp_path):
+    config = moments.write_files(tmp_path, moments.rows())
+    config.write_text(config.read_text().replace('at.type = "timestamptz"', "at = {}"))
+    with serving(config) as gateway:
+        session = Session(gateway.service, gateway.exact().name)
+        first = "SELECT min(at) AS at FROM samples WHERE at > TIMESTAMPTZ '2024-03-09 14:00'"
+        assert last(session, f"PREPARE p AS {first}; CREATE TEMP VIEW v AS TABLE samples; EXECUTE p") == [
+            ["2024-03-09 14:50:00"]
+        ]
+        assert last(session, f"SET TIME ZONE 9; {first}") == [["2024-03-09 23:00:00+09"]]
+        assert last(session, "EXECUTE p") == [["2024-03-09 23:50:00"]]  # its type and its literal stay
+        assert last(session, "SELECT min(at)::timestamp FROM v") == [["2024-03-09 23:00:00"]]
+        described = "SELECT DISTINCT data_type FROM information_schema.columns WHERE column_name = 'at'"
+        assert last(session, f"DROP VIEW v; {described}") == [["timestamp with time zone"]]
+
+
+@pytest.mark.integration
+def test_made_up_rows_have_moments_too(analysts):
+    analyst = analysts("Europe/Paris", "Asia/Tokyo")
+    for table, settings in (("synthetic.log", {}), ("log", {"previews": "synthetic"})):
+        rows = analyst.rows(f"SELECT at, at::timestamp FROM {table} WHERE at IS NOT NULL LIMIT 5", **settings)
+        assert [local - at for at, local in rows] == [timedelta(hours=9)] * 5
+
+
+DASHBOARD = [
+    "SELECT ts::date, count(*) FROM events WHERE ts >= current_date - 12 GROUP BY 1",
+    "SELECT date_trunc('week', ts)::date, count(DISTINCT id) FROM (SELECT * FROM events) e "
+    "WHERE ts >= '2026-03-02' GROUP BY 1",
+    "SELECT d::date, count(DISTINCT id) FROM generate_series(current_date - 9, current_date - 2, '1 day') d "
+    "JOIN events ON ts >= d - INTERVAL '6 days' AND ts < d + INTERVAL '1 day' GROUP BY 1",
+    "SELECT d::date, count(id) FROM generate_series(current_date - 9, current_date - 2, '1 day') d "
+    "LEFT JOIN events ON ts::date = d::date GROUP BY 1",
+]
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize(
+    ("own", "zone"),
+    [("Europe/Paris", "Europe/Paris"), ("Europe/Paris", "Asia/Tokyo"), ("UTC", "America/Denver")],
+)
+def test_a_dashboard_keeps_its_days_in_the_zone_of_the_policy_and_is_right_in_others(
+    tmp_path, postgres, own, zone
+):
+    shop = growing.Shop(tmp_path)
+    shop.change("SET TimeZone = 'UTC'; ALTER TABLE events ALTER ts TYPE timestamptz")
+    text = (config := shop.config()).read_text()
+    config.write_text(
+        f'time_zone = "{own}"\n' + text.replace("ts.min", 'ts.type = "timestamptz"\ncolumns.ts.min')
+    )
+    with (
+        shop.serving(config=config) as gateway,
+        psycopg.connect(postgres.new_database(), autocommit=True) as other,
+    ):
+        PostgreSQL.load(other, "events", tmp_path / "events.parquet")
+        other.execute(f"DELETE FROM events WHERE ts >= '2026-04-03 00:00 {own}'")
+        name = gateway.exact().name
+        caller = Caller(name, now=datetime(2026, 4, 3, 9), variables={"timezone": zone})
+        for sql in DASHBOARD:
+            result = gateway.service.run(sql, caller)
+            expected = theirs(other, zone, sql.replace("current_date", "DATE '2026-04-03'") + " ORDER BY 1")
+            assert sorted(printed(result, zone)) == expected, sql
+            assert any("not the sealed days" in it.message for it in result.notices) == (own != zone)
+            earlier = gateway.service.run(
+                sql.replace("- 12", "- 5").replace("- 9", "- 5").replace("03-02", "03-09"), caller
+            )
+            assert earlier.replayed or own != zone, sql

@@ -13,6 +13,7 @@ from gateway.mechanisms import partition_selection
 from tests.support import generated, narrowed, shapes
 from tests.support.gateway import serving
 from tests.support.generated import HEAVY, STRANGE
+from tests.support.moments import ZONES
 from tests.support.neighbours import Comparison, Leak
 
 QUERIES = int(os.environ.get("GENERATED_QUERIES", 25))
@@ -50,6 +51,8 @@ def test_generated_queries(gateways, monkeypatch, mechanism, epsilon):
 def test_generated_shapes(gateways, monkeypatch, name):
     comparison, draw = Comparison(monkeypatch), random.Random(name)
     first, others = analysts(gateways, 120_000 + shapes.NAMES.index(name))
+    for analyst in (first, *others):
+        analyst.zone = ZONES[shapes.NAMES.index(name) % len(ZONES)]
     for _ in range(QUERIES // 12 + 1):
         sql, _ = shapes.query(draw, name, wild=True)
         comparison.check(sql, first, others, bounds=draw.choice(["declared", "best"]))

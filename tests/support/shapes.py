@@ -19,6 +19,17 @@ _SOURCES = {  # as in `generated`: FROM, its columns, and its unit
         PERSON | VISIT,
         "p.pid",
     ),
+    "level of detail": (
+        "visits v JOIN (SELECT pid, max(cost) top, count(*) n FROM visits GROUP BY 1) t "
+        "ON v.pid IS NOT DISTINCT FROM t.pid",
+        VISIT | {"t.top": "double", "t.n": "integer"},
+        "v.pid",
+    ),
+    "tied through a later table": (
+        "people p CROSS JOIN charges c JOIN visits v ON v.vid = c.vid AND v.pid = p.pid",
+        PERSON | VISIT,
+        "p.pid",
+    ),
     "lateral top rows": (
         f"people p LEFT JOIN LATERAL (SELECT * {_MINE} ORDER BY day DESC, vid LIMIT 2) v ON true",
         PERSON | VISIT,
@@ -72,6 +83,23 @@ _OWN = {  # keys, then what follows count(*)
     "formats": (
         ["to_char(clinic * 1000, 'FM9,999')", "format('%s-%s', clinic, repeat('x', clinic::int))"],
         "sum(cost) FROM visits i WHERE {test}",
+    ),
+    "times of day": (
+        ["extract(hour FROM at)::int / 6", "at < '9:00'", "to_char(at, 'AM')"],
+        f"extract(epoch FROM avg(at))::float8 FROM {_TIMED} WHERE {{test}}",
+    ),
+    "ISO weeks": (
+        ["to_char(day, 'IYYY-IW')", "to_date(to_char(day, 'IYYY IW'), 'IYYY IW')", "to_char(day, 'ID')"],
+        "sum(extract(week FROM day)) FROM visits i WHERE {test}",
+    ),
+    "derived functions": (
+        [
+            "quote_ident(clinic::text) || quote_nullable(wait > 9)",
+            "regexp_count(day::text, '1') + num_nulls(cost, wait)",
+            "(regexp_match(day::text, '-(..)-'))[1]",
+            "(string_to_array(day::text, '-'))[2]",
+        ],
+        "sum(extract(day FROM justify_hours(clinic * INTERVAL '13 hours'))) FROM visits i WHERE {test}",
     ),
 }
 _PUBLIC = [  # FROM, and its keys

@@ -28,7 +28,8 @@ SCRIPTS = {
     "other ways": [
         "SET timezone TO 'Asia/Kolkata'", SHOWN, "SELECT set_config('TimeZone', 'europe/london', false)",
         SHOWN,
-        "SELECT current_setting('timezone')", "RESET TIME ZONE", SHOWN, "SET TIME ZONE gmt; SHOW timezone; SET TIME ZONE 0",
+        "SELECT current_setting('timezone')", "RESET TIME ZONE", SHOWN,
+        "SET TIME ZONE gmt; SHOW timezone", "SET TIME ZONE 0",
         "SET SESSION timezone = 2", "RESET ALL",
         SHOWN, "SET TIME ZONE 3", "DISCARD ALL", SHOWN,
     ],
