@@ -11,6 +11,7 @@ from fastapi.concurrency import run_in_threadpool
 from accountant import Standing
 from accountant.accountant import HISTORY_LENGTH
 from accountant.scopes import LASTING
+from adapters.types import TIMESTAMPTZ
 from gateway.formats import pgtypes
 from gateway.formats.answers import budget_json, csv_pieces, json_pieces, json_value
 from gateway.formats.text import json_text
@@ -184,7 +185,7 @@ def _column(column: ColumnSchema, identifier: bool) -> dict[str, object]:
     oid = pgtypes.oid_of(column.type)
     return {
         "name": column.name,
-        "type": str(column.type),
+        "type": str(TIMESTAMPTZ if column.always_zoned else column.type),
         "description": column.description,
         "identifier": identifier,
         "min": json_value(column.low, oid),
