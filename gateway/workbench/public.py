@@ -42,7 +42,7 @@ class PublicEngine:
         key = _NAMES.sub(lambda it: it[1] or f"c{numbers.setdefault(it[0], len(numbers))}", render(tree))
         if (rows := self.workbench.facts.get(key)) is None:
             rows = self.rows(tree)
-            self.workbench.facts.put(key, rows, len(key) + size_of(rows))
+            self.workbench.facts.put(key, rows, size_of([key, rows]))
         return list(rows)
 
     def result(self, tree: Relation) -> Sequence[Row]:

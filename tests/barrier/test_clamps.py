@@ -8,7 +8,7 @@ import pytest
 
 from adapters import build
 from adapters.duckdb.relations import render
-from adapters.tree import Aggregate, Case, Data, Project, Rows
+from adapters.tree import Aggregate, Case, Data, Literal, Project, Rows
 from adapters.types import BIGINT, DOUBLE, SMALLINT, decimal
 from gateway.barrier.bounding import Amount, Grid, Term, folds_of
 from gateway.barrier.values import clamp
@@ -29,6 +29,17 @@ def without_nan_arm(x):
     return Case(DOUBLE, clamp(x, -10.0, 10.0).arms[1:], x)
 
 
+def less_a_mistyped_centre(x):
+    """An engine rounds the centre to zero."""
+    return build.apply("sub", clamp(x, -9.6, 10.4), Literal(BIGINT, 0.4))
+
+
+def with_mistyped_tests(x):
+    """They equal the right ones in Python, but an engine need not read them so."""
+    (low, _), (high, _) = clamp(x, -10.0, 10.0).arms
+    return Case(x.type, ((low, Literal(x.type, -10)), (high, Literal(x.type, 10))), x)
+
+
 @pytest.mark.parametrize(
     ("type", "value", "clamps"),
     [
@@ -41,6 +52,9 @@ def without_nan_arm(x):
         (DOUBLE, lambda x: centred(clamp(x, 0.0, 20.0), math.nan), 2),
         (DOUBLE, lambda x: Case(DOUBLE, clamp(x, -10.0, 10.0).arms, centred(x, 5)), 2),
         (DOUBLE, without_nan_arm, 2),
+        (DOUBLE, less_a_mistyped_centre, 2),
+        (SMALLINT, with_mistyped_tests, 2),
+        (SMALLINT, lambda x: clamp(x, False, True), 2),  # Spark reads these as NULL
         (SMALLINT, lambda x: clamp(x, -10, 11), 2),
         (SMALLINT, lambda x: centred(clamp(x, 100_000, 100_020), 100_010), 2),  # its type has no such bounds
         (MONEY, lambda x: centred(clamp(x, Decimal("-0.005"), Decimal("19.995")), 9.995), 2),  # nor these

@@ -10,7 +10,7 @@ import pytest
 from adapters import build, types
 from adapters.base import Control
 from adapters.columns import ColumnRows, Numbers
-from adapters.tree import Data, Rows, Sort
+from adapters.tree import Data, Project, Rows, Sort
 from gateway.errors import GatewayError
 from gateway.workbench import Workbench
 from gateway.workbench.arrays import rendered
@@ -74,3 +74,10 @@ def test_facts_are_known_again_by_meaning_and_not_by_the_numbers_of_columns(engi
         [("'", "c3")],
     ]
     assert len(engine.workbench.facts._items) == known + 3
+
+
+def test_facts_count_their_keys_in_bytes(engine):
+    text, free = build.new_column(types.TEXT), engine.workbench.facts._free
+    rows = Rows((text,), Data([("😀" * 10_000,)]))
+    engine.facts(Project(rows, ((build.new_column(types.BOOLEAN), build.present(text)),)))
+    assert free - engine.workbench.facts._free > 40_000

@@ -36,13 +36,17 @@ def with_unit(
     items = [f"t0.{quote(name)} AS {stored}" for name, stored in names.items()]
     items.append(f"t{len(links)}.{quote(unit)} AS unit")
     copy = f"{database}.main.copy"
-    connection.execute(f"ATTACH {literal(file)} AS {database}")
+    try:
+        connection.execute(f"ATTACH {literal(file)} AS {database} (RECOVERY_MODE no_wal_writes)")
+    finally:
+        with suppress(OSError):  # it stays open, and a crash leaves no private rows behind
+            file.unlink()
     try:
         connection.execute(f"CREATE TABLE {copy} AS SELECT {', '.join(items)} FROM {along(table, links)}")
         connection.execute(f"CHECKPOINT {database}")
-    finally:
-        with suppress(OSError):  # it stays readable, and a crash leaves no private rows behind
-            file.unlink()
+    except duckdb.Error:
+        connection.execute(f"DETACH {database}")  # or the part that was written would keep the disk full
+        raise
     connection.execute(
         f"CREATE OR REPLACE VIEW {quote(table)} ({', '.join(map(quote, names))}) "
         f"AS SELECT {', '.join(names.values())} FROM {copy}"
