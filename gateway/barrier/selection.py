@@ -123,9 +123,10 @@ def passing(votes: Sequence[Row], ballot: Ballot, noise: Noise, delta: Fraction)
     if len(passed) > MAX_CELLS:  # the threshold rises until few enough pass; that tells only of those above
         needed = sorted(map(itemgetter(-1), passed))[-MAX_CELLS - 1] + 1
         passed = [row for row in passed if row[-1] >= needed]
-    ordered = _in_key_order(passed)
-    *keys, totals = columns_of(ordered, len(votes[0]) if votes else 2)
-    return Selected(ColumnRows(keys) if ordered else [], list(totals), needed)
+    if not passed:
+        return Selected([], [], needed)
+    *keys, totals = columns_of(_in_key_order(passed), len(passed[0]))
+    return Selected(ColumnRows(keys), list(totals), needed)
 
 
 def _matchable(key: Row) -> Row:

@@ -130,7 +130,7 @@ class SizeHistogram(Additive):
                 sizes = in_cells(private, places, [*amounts, *later], norm, keep=bool(later), known=known)
                 reader.memory[private, places] = sizes
             else:
-                parts_by_key(reader, private, places, [*amounts, *later])
+                parts_by_key(reader, private, places, [*amounts, *later])  # kept, for the next line too
                 sizes = sizes_by_key(reader, private, places, amounts[0], norm)
             exact = [[0] * len(BINS) for _ in together]
             for at, bin, units in cast("list[tuple[int, ...]]", reader.run(size_votes(sizes, amounts))):

@@ -37,14 +37,17 @@ def extent(rows: Relation, value: Expr) -> tuple[float, float] | None:
         case Project(input=below, items=items), Column():
             defined = [expr for column, expr in items if column.id == value.id]
             return extent(below, defined[0]) if len(defined) == 1 and defined[0].type == value.type else None
-        case _, Case(arms=[*_, (_, Literal() as low), (_, Literal() as high)]):
+        case _, Case(
+            arms=[*_, (Call(args=(_, Literal() as low)), _), (Call(args=(_, Literal() as high)), _)]
+        ):
             least, most = _exactly(low), _exactly(high)
             if least <= most and value == clamp(value.otherwise, low.value, high.value):
                 found = least, most
         case _, Call(op="cast", args=(inner,)) if value.type == DOUBLE:
             found = extent(rows, inner)
-        case _, Call(op="sub", args=(inner, Literal(value=float() as centre))) if value.type == DOUBLE:
-            found = (ends := extent(rows, inner)) and (ends[0] - centre, ends[1] - centre)
+        case _, Call(op="sub", args=(inner, Literal() as centre)) if value.type == DOUBLE:
+            if ends := extent(rows, inner):
+                found = ends[0] - _exactly(centre), ends[1] - _exactly(centre)
     if found is None:
         return None
     slack = (abs(found[0]) + abs(found[1])) * 2.0**-48
@@ -56,7 +59,9 @@ def _exactly(bound: Literal) -> float:
     type, value = bound.type, bound.value
     if type.is_float:
         return value if isinstance(value, float) else math.nan
-    if not (type.is_number and isinstance(value, int | Decimal) and math.isfinite(value)):
+    if isinstance(value, bool) or not isinstance(value, int | Decimal):
+        return math.nan
+    if not (type.is_number and math.isfinite(value)):
         return math.nan
     steps = Fraction(value) * 10 ** (type.scale or 0)
     fits = steps.denominator == 1 and abs(steps) < 10 ** ((type.precision or 1) - 1)
