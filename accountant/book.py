@@ -171,6 +171,11 @@ class Book:
         self._seen_lock = threading.Lock()
         self._closed = False
 
+    @property
+    def seen(self) -> Head:
+        """The newest entry that any of its transactions has seen. It reads nothing."""
+        return self._seen
+
     def read(self) -> AbstractContextManager[Page]:
         return self._page(self.store.read())
 

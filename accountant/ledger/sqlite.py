@@ -88,6 +88,7 @@ class _Connection:
         self._lock = threading.Condition(threading.Lock())
         self._database: sqlite3.Connection | None = None
         self._file = (0, 0)
+        self._is_limited = False  # whether the journal's usual size limit is set
         self._progress = 0.0  # when the waiting began, or a transaction last got through
 
     def run(self, statement: str, parameters: Sequence[object] = ()) -> list[Row]:
@@ -106,6 +107,7 @@ class _Connection:
 
     def shred(self) -> None:
         self.run("PRAGMA journal_size_limit = 0")  # the journal keeps the old pages
+        self._is_limited = False
 
     def close(self) -> None:
         with self._lock:
@@ -246,7 +248,10 @@ class _Writer(_Connection):
                 if self._connect() is not known:
                     self.run("PRAGMA journal_mode = PERSIST")
                     self.run("PRAGMA secure_delete = ON")  # free pages would keep secret balances
-                self.run(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")
+                    self._is_limited = False
+                if not self._is_limited:
+                    self.run(f"PRAGMA journal_size_limit = {_JOURNAL_BYTES}")
+                    self._is_limited = True
                 self.run("BEGIN IMMEDIATE")
                 self._commit = _Commit()
             elif self._open().in_transaction:

@@ -21,6 +21,7 @@ from adapters.base import Control, EngineError, Interrupted
 from gateway.answer.route import Draws, Overtaken
 from gateway.barrier import Barrier, Gate, Runs
 from gateway.util.progress import carried
+from gateway.util.threads import spawn
 from gateway.util.waiting import FairQueue, Places, Turns, wait_for
 
 _MOST_JOINED = 3  # by one statement, which then runs the rest itself
@@ -229,7 +230,7 @@ class Ticket:
         changed, seconds = threading.Condition(self._lock), self._control.seconds
         flight = _Flight(draws, self._standing.account, self._reading, changed, ExitStack())
         self._reading.restart(seconds and max(seconds, self._flights.seconds))
-        threading.Thread(target=self._run, args=(flight, carried(run)), name="flight", daemon=True).start()
+        spawn(partial(self._run, flight, carried(run)))
         flight.held.push(held.pop_all())
         self._flights.running.append(flight)
         self._led = flight

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 from adapters import build
@@ -39,13 +39,15 @@ class KnownRows:
     per_cell: int | None  # the most rows of one person in one cell, where the noise gains by that
     total_of: Callable[[Expr], float]  # the most that the sizes of a person's values come to
     sampling: bool = False  # whether margins are to include sampling error
+    _ranges: dict[Expr, Range] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def value(self, expr: Expr, where: Expr | None) -> Expr:
         """The expression over clamped columns; NULL where the condition fails."""
         return build.when(where or TRUE, clamped(expr, self.declared))
 
     def range(self, value: Expr) -> Range:
-        known = range_of(value, self.given)
+        if (known := self._ranges.get(value)) is None:
+            known = self._ranges[value] = range_of(value, self.given)
         if known.empty:
             return Range(0, 0)
         if max(abs(known.low), abs(known.high)) <= _LARGEST:
@@ -65,10 +67,15 @@ class KnownRows:
                 tests.append(build.holds("not", build.holds("is_nan", value)))
         return build.all_of(tests)
 
-    def query(self, kind: str, value: Expr, rows: int | None, size: float, name: str) -> StatisticalQuery:
-        """A statistical query in which one row's value is at most `size`."""
+    def query(
+        self, kind: str, value: Expr, rows: int | None, size: float, name: str, *, find: bool | None = None
+    ) -> StatisticalQuery:
+        """A statistical query in which one row's value is at most `size`.
+
+        `find` says whether to look for a limit below a declared one; by default, if that may gain.
+        """
         bound = Fraction(max(size, _SMALLEST)) if size <= _LARGEST else None
-        find = bound is None or self.may_gain(kind, value, rows)
+        find = bound is None or (self.may_gain(kind, value, rows) if find is None else find)
         value = _loosened(value) if kind == "sum" else value
         coarse = find and kind == "sum" and self.bounds == "best"
         each = self.per_cell if kind != "any" and (self.per_cell or math.inf) < (rows or 0) else None

@@ -161,15 +161,21 @@ def _mean(
     if low == high:
         return Mean(None, low, low, high)
 
-    def around(centre: float) -> StatisticalQuery:
+    def around(centre: float, find: bool | None = None) -> StatisticalQuery:
         size = max(high - centre, centre - low)
-        return replace(rows.query("sum", _less(value, centre), rows.most_rows, size, name), follows=count)
+        query = rows.query("sum", _less(value, centre), rows.most_rows, size, name, find=find)
+        return replace(query, follows=count)
 
     floor, middle = min(max(0.0, low), high), (low + high) / 2
-    has_middle = known.bounded and around(middle).bound is not None
-    if not has_middle or rows.bounds == "auto" or (rows.bounds == "declared" and rows.most_rows is None):
+    centred = around(middle, find=False) if known.bounded else None
+    if (
+        centred is None
+        or centred.bound is None
+        or rows.bounds == "auto"
+        or (rows.bounds == "declared" and rows.most_rows is None)
+    ):
         return Mean(around(floor), floor, low, high)
-    centred = replace(around(middle), find_limit=count.find_limit, tied=count.find_limit, coarse=False)
+    centred = replace(centred, find_limit=count.find_limit, tied=count.find_limit)
     if of_spread or not rows.may_gain("sum", value, rows.most_rows):
         return Mean(centred, middle, low, high)
     return Mean(

@@ -102,6 +102,7 @@ class Domains:
         self._passed_on = cache(partial(contribution.public_list, flat.joins))
         self._conditions = [c for c in flat.conditions if not lineage.reads_private(c) and not is_staged(c)]
         self._declared, self._where = declared, build.all_of(flat.conditions)
+        self._filtered = free_columns(self._where)
         self._equal = Classes(pairs := equalities(flat.conditions, ("eq", "not_distinct")))
         self._equated = list(dict.fromkeys(e for pair in pairs for e in pair if isinstance(e, Column)))
         self._optional = {id(leaf) for leaf in flat.optional}
@@ -206,7 +207,8 @@ class Domains:
             return []
         if isinstance(expr, Column) and expr in self._home:
             return [_Atom(expr, 1, group=self._joined.find(self._home[expr]))]
-        known = range_of(expr, self._facts)
+        is_unfiltered = isinstance(expr, Column) and expr not in self._filtered
+        known = range_of(expr, self._declared if is_unfiltered else self._facts)
         own = _listed(expr, known)
         if _size(own) > MAX_CELLS and isinstance(expr, Column) and (values := self._passed_on(expr)):
             return _listed(expr, known.meet(Range(values=values)))

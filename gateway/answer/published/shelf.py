@@ -9,8 +9,10 @@ from decimal import Decimal
 from typing import Any
 
 from accountant import Accountant
+from accountant.chain import Head
 from accountant.publications import account_of
 from accountant.records import digest
+from accountant.storing import Shelf
 from adapters.types import Kind, Type, Value
 from gateway.barrier import HEAD_BYTES, LOST, Floats, pack, time_of, unpack
 from gateway.models.publication import Names, Publication, PublishedColumn, centred
@@ -33,26 +35,41 @@ class Publications:
     def __init__(self, policy: Policy, accountant: Accountant) -> None:
         self._tables = frozenset(name for name, table in policy.tables.items() if table.publish)
         self._accountant, self._cache = accountant, Cache[Publication](_CACHE_BYTES)
+        self._last: dict[str, tuple[Head, str, Publication | None]] = {}  # by table, with its version
 
     def current(
-        self, tables: Iterable[str], version: Callable[[str], str], seal: Callable[[], Seal | None]
+        self,
+        tables: Iterable[str],
+        version: Callable[[str], str],
+        seal: Callable[[], Seal | None],
+        head: Head | None = None,
     ) -> dict[str, Publication]:
-        """A table without a `publish` section has none, so removing the section withdraws it."""
+        """A table without a `publish` section has none, so removing the section withdraws it.
+
+        A caller that has just read the ledger gives its `head`, which saves a read if nothing has changed.
+        """
         found = {
-            table: self._newest(table, version(table)) for table in sorted(self._tables.intersection(tables))
+            table: self._as_of(head, table, version(table))
+            for table in sorted(self._tables.intersection(tables))
         }
         return {table: one for table, one in found.items() if one and _stands(one, seal)}
 
-    def _newest(self, table: str, version: str) -> Publication | None:
-        with self._accountant.shelf(account_of(table)) as shelf:
-            heads = shelf.heads(shelf.keys(prefix_of(version)), HEAD_BYTES)
-            for key, (stored_at, head) in reversed(heads.items()):
-                if head == LOST:
-                    continue
-                if (found := self._cache.get((key, stored_at))) is None:
-                    answer = shelf.answers([key])[key]
-                    self._cache.put((key, stored_at), found := unpacked(table, answer), len(answer))
-                return found
+    def _as_of(self, head: Head | None, table: str, version: str) -> Publication | None:
+        last = self._last.get(table)
+        if last is None or last[:2] != (head, version):
+            with self._accountant.shelf(account_of(table)) as shelf:
+                last = self._last[table] = shelf.page.head, version, self._newest(shelf, table, version)
+        return last[2]
+
+    def _newest(self, shelf: Shelf, table: str, version: str) -> Publication | None:
+        heads = shelf.heads(shelf.keys(prefix_of(version)), HEAD_BYTES)
+        for key, (stored_at, head) in reversed(heads.items()):
+            if head == LOST:
+                continue
+            if (found := self._cache.get((key, stored_at))) is None:
+                answer = shelf.answers([key])[key]
+                self._cache.put((key, stored_at), found := unpacked(table, answer), len(answer))
+            return found
         return None
 
 

@@ -29,18 +29,22 @@ from gateway.service.statements import PreparedQuery
 from gateway.util.packed import pack
 from gateway.util.process import configure_process
 
+_UNANNOUNCED = 2**16  # bytes; the server learns of a result this small only with the reply
+
 
 class _ServersHold(Hold):
     """Stands for the statement's hold on the allowance for results, which the server keeps."""
 
     def __init__(self, call: Call) -> None:
-        self._call = call
+        self._call, self.size = call, 0
 
     def check(self, size: int) -> None:
         self._ask("check", size)
 
     def resize(self, size: int) -> None:
-        self._ask("resize", size)
+        if max(self.size, size) > _UNANNOUNCED:
+            self._ask("resize", size)
+        self.size = size
 
     def _ask(self, method: str, size: int) -> None:
         self._call.send((method, size))
@@ -103,11 +107,12 @@ class Requests:
         left: float | None,
         step: str,
         *arguments: Any,
-    ) -> Any:
+    ) -> tuple[Any, int]:
+        """What the step gives, and the bytes that it is to hold."""
         call.control.restart(left)
         call.control.seconds = seconds
-        caller = replace(caller, control=call.control, hold=_ServersHold(call))
-        return getattr(self, step)(caller, *arguments)
+        caller = replace(caller, control=call.control, hold=(hold := _ServersHold(call)))
+        return getattr(self, step)(caller, *arguments), hold.size
 
     def prepare(self, caller: Caller, sql: str, oids: Sequence[int]) -> PreparedQuery:
         return self.service.prepare(sql, caller, oids)

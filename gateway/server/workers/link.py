@@ -11,12 +11,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 from typing import IO, Any
 
 from accountant import AccountantError
 from adapters.base import Control, EngineError, Interrupted, SourceError
 from gateway.errors import GatewayError
 from gateway.service.failures import for_analyst
+from gateway.util.threads import spawn
 from gateway.util.waiting import wait_for
 
 _HEADER = struct.Struct("<BqQ")  # the kind, the call's number, the length of the body
@@ -144,10 +146,10 @@ class Link:
     def _take(self, kind: int, number: int, body: bytes) -> None:
         if kind == _Kind.REQUEST:
             self._calls[number] = Call(self, number)
-            threading.Thread(target=self._reply, args=(number, body), name="call", daemon=True).start()
+            spawn(partial(self._reply, number, body))
         elif call := self._calls.pop(number, None) if kind == _Kind.REPLY else self._calls.get(number):
             if kind == _Kind.CANCEL:  # a live source may be slow to take a cancel
-                threading.Thread(target=call.control.cancel, name="cancel", daemon=True).start()
+                spawn(call.control.cancel)
             else:
                 call.deliver(body)
 

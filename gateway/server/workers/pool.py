@@ -103,7 +103,10 @@ class Pool:
                 except Interrupted:
                     call.cancel()
                     reply = _reply_to(call, caller, Control())
-            return reply.result()
+            value, size = reply.result()
+            if caller.hold:
+                caller.hold.resize(size)
+            return value
         except Exception as error:
             raise for_analyst(error) from None
 

@@ -114,7 +114,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | {"PYTHONPATH": paths, "TMPDIR": folder} | quiet,
-                start_new_session=True,  # out of reach of the terminal's Ctrl-C
+                process_group=0,  # out of reach of the terminal's Ctrl-C
             )
             if self._stopping:
                 self._process.terminate()

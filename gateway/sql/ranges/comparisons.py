@@ -37,8 +37,8 @@ def compared(op: str, a: Range, a_type: Type, b: Range, b_type: Type) -> tuple[R
     if a_type.kind is Kind.TEXT:
         return _ordered_text(a, b, strict)
     return (
-        replace(a if b.nan else _below(a, a_type, b, b_type, strict), nan=a.nan and b.nan and not strict),
-        replace(_above(b, b_type, a, a_type, strict), nan=b.nan and not (a.empty and strict)),
+        (a if b.nan else _below(a, a_type, b, b_type, strict)).or_nan(a.nan and b.nan and not strict),
+        _above(b, b_type, a, a_type, strict).or_nan(b.nan and not (a.empty and strict)),
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from adapters import build
-from adapters.tree import Call, Case, Expr, Literal
+from adapters.tree import Call, Case, Column, Expr, Literal
 from adapters.types import Value
 from adapters.walk import free_columns
 from gateway.sql.ranges.allowance import WorkAllowance
@@ -30,6 +30,8 @@ _LONG_LIST = 32  # the items of a longer IN are taken as one set, and get no ran
 
 def range_of(expr: Expr, facts: Facts) -> Range:
     """The values that an expression can take on rows of which the facts are true."""
+    if isinstance(expr, Column):
+        return fitted(facts.get(expr, ANYTHING), expr.type)
     return _Scope.of(facts).range(expr)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import inf
 from typing import Any
 
@@ -42,9 +42,10 @@ class Range:
             low, high, values = _in_step(low, high, values)
         if low > high or (values is not None and not values):
             low, high, values = inf, -inf, frozenset()
-        object.__setattr__(self, "low", low)
-        object.__setattr__(self, "high", high)
-        object.__setattr__(self, "values", values)
+        if low is not self.low or high is not self.high or values is not self.values:
+            object.__setattr__(self, "low", low)
+            object.__setattr__(self, "high", high)
+            object.__setattr__(self, "values", values)
 
     @property
     def empty(self) -> bool:
@@ -81,7 +82,16 @@ class Range:
         return join_all((self, other))
 
     def or_null(self, nullable: bool = True) -> Range:
-        return self if nullable == self.nullable else replace(self, nullable=nullable)
+        if nullable == self.nullable:
+            return self
+        return Range(self.low, self.high, self.values, nullable, self.whole, self.nan)
+
+    def or_nan(self, nan: bool) -> Range:
+        return (
+            self
+            if nan == self.nan
+            else Range(self.low, self.high, self.values, self.nullable, self.whole, nan)
+        )
 
     def not_null(self) -> Range:
         return self.or_null(False)
@@ -95,8 +105,9 @@ def _in_step(low: float, high: float, values: frozenset[Any]) -> tuple[float, fl
         return low, high, values
     if isinstance(sample, float):
         values = frozenset(value for value in values if value == value)
-    if values and (position(min(values)) < low or position(max(values)) > high):
-        values = frozenset(value for value in values if low <= position(value) <= high)
+    if values and low <= (least := position(min(values))) and (most := position(max(values))) <= high:
+        return least, most, values
+    values = frozenset(value for value in values if low <= position(value) <= high)
     return (position(min(values)), position(max(values)), values) if values else (low, high, values)
 
 
@@ -119,4 +130,4 @@ ANYTHING = Range()
 NOT_NULL = Range(nullable=False)
 NOTHING = Range(values=frozenset(), nullable=False, nan=False)
 ONLY_NULL = NOTHING.or_null()
-ONLY_NAN = replace(NOTHING, nan=True)
+ONLY_NAN = NOTHING.or_nan(True)

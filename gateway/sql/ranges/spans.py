@@ -119,7 +119,7 @@ def fitted(known: Range, type: Type) -> Range:
     whole = known.whole or (is_linear(type) and step_of(type) == 1)
     nan = known.nan and type.is_float
     if (whole, nan) != (known.whole, known.nan):
-        known = replace(known, whole=whole, nan=nan)
+        known = Range(known.low, known.high, known.values, known.nullable, whole, nan)
     if known.values is None and known.low == known.high:
         low, high = span_of(known, type)
         if low == high and (value := value_at(low, type)) is not None:

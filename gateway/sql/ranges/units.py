@@ -23,7 +23,7 @@ def is_linear(type: Type) -> bool:
 
 def plain(number: float | Fraction | Decimal) -> float:
     """The nearest float, or an int where that is exact or nearer. It never reverses an order."""
-    if isinstance(number, float):
+    if isinstance(number, float) or type(number) is int:
         return number
     if isinstance(number, Decimal) and not number.is_finite():
         return float(number)
@@ -32,6 +32,8 @@ def plain(number: float | Fraction | Decimal) -> float:
 
 
 def position(value: Value) -> float:
+    if type(value) is int or type(value) is float:
+        return value
     if isinstance(value, datetime):
         return (value - EPOCH) // MICROSECOND
     if isinstance(value, date):
