@@ -229,7 +229,8 @@ class Service:
         request = _sent_by(caller, Request(query.script, tables=private), inputs)
         today = local_now(self.policy, caller.now).date()
         try:
-            seal, published = self.seal(caller.now), self.published(private, caller)
+            seal, head = self.seal(caller.now), self.accountant.book.seen  # `standing` was read just now
+            published = self._publications.current(private, self.versions(caller), lambda: seal, head)
         except Exception as error:
             raise for_analyst(error) from None
         version = self._data_version(caller)
