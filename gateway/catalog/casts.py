@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from datetime import date, datetime, time
 from typing import Any
 
 from adapters import types
@@ -20,20 +21,22 @@ from gateway.catalog.terms import (
     REGPROCEDURE,
     STRINGS,
     TIMES,
-    UNSUPPORTED,
     VECTORS,
     PgTerm,
     constant,
     element_of,
     engine_type,
-    failing,
     lookup,
     type_name,
+    unsupported_value,
 )
 from gateway.errors import InvalidSql, Refused
 from gateway.formats import pgtypes as pg
+from gateway.formats import values
 from gateway.sql.literals import parse_literal
+from gateway.sql.time_zones import UTC_ZONE, TimeZone
 
+_IN_ZONE = "converting a column of times in a zone other than UTC"
 MISSING = {  # the noun and SQLSTATE for a name that is not found
     pg.REGCLASS: ("relation", "42P01"),
     pg.REGTYPE: ("type", "42704"),
@@ -113,17 +116,33 @@ def cast(context: PgContext, term: PgTerm, type: int) -> PgTerm:
             return constant(read(context, term.value, type), type)
         item = cast(context, PgTerm("item", inner), wanted)
         return PgTerm(f"list_transform({term.sql}, lambda item: {item.sql})", type)
+    if pg.TIMESTAMPTZ in (source, type) and type in TIMES and (source in TIMES or source in STRINGS):
+        if term.is_constant:
+            return constant(_in_zone(context.zone, term.value, type), type)
+        if context.zone != UTC_ZONE:
+            return unsupported_value(term, _IN_ZONE, type)
     numeric, timely = (*NUMBERS, *OIDS, pg.BOOL), TIMES
     if any(type in family and (source in family or source in STRINGS) for family in (numeric, timely)):
         return PgTerm(f"CAST({term.sql} AS {engine_type(type)})", type)
     raise InvalidSql(f"cannot cast type {type_name(source)} to {type_name(type)}", sqlstate="42846")
 
 
+def _in_zone(zone: TimeZone, value: Any, type: int) -> date:
+    """A moment as the zone's date or time, or the other way round."""
+    if type == pg.TIMESTAMPTZ:
+        return zone.moment(value if isinstance(value, datetime) else datetime.combine(value, time()))
+    return zone.local(value).date() if type == pg.DATE else zone.local(value)
+
+
 def to_text(context: PgContext, term: PgTerm) -> PgTerm:
     if term.type in STRINGS or term.type == pg.UNKNOWN:
         return constant(term.value, pg.TEXT) if term.is_constant else PgTerm(term.sql, pg.TEXT)
     if term.type in (RECORD, pg.INTERVAL):
-        return failing(f"the text of a value of type {type_name(term.type)} {UNSUPPORTED}", pg.TEXT)
+        return unsupported_value(term, f"the text of a value of type {type_name(term.type)}", pg.TEXT)
+    if term.type == pg.TIMESTAMPTZ and context.zone != UTC_ZONE:
+        if term.is_constant and term.value is not None:
+            return constant(values.to_text(term.value, term.type, context.zone.rules), pg.TEXT)
+        return unsupported_value(term, _IN_ZONE, pg.TEXT)
     sql = f"CAST({term.sql} AS VARCHAR)"
     if term.type in NAMED_OIDS:
         zero = {} if MISSING[term.type][0] == "operator" else {0: "-"}  # that would be an operator's name
@@ -193,7 +212,7 @@ def read(context: PgContext, value: Any, type: int) -> Any:
     if engine_type(type) == "BIGINT":
         return parse_literal(value, types.BIGINT)
     if type in (pg.BOOL, *NUMBERS, *TIMES):
-        return parse_literal(value, pg.type_of(type))
+        return parse_literal(value, pg.type_of(type), context.zone.rules)
     if isinstance(value, str) and (type in STRINGS or type in (pg.JSON, pg.UNKNOWN)):
         return value[:1] if type == pg.CHAR else value
     raise Refused(f"values of type {TYPES[type]['display']} are not supported in a catalog query")

@@ -26,6 +26,7 @@ from gateway.catalog.tables import TableRows
 from gateway.catalog.terms import REGCOLLATION, REGPROCEDURE, XID, PgTerm, constant
 from gateway.errors import Forbidden, Refused
 from gateway.formats import pgtypes as pg
+from gateway.sql.time_zones import TimeZone, time_zone
 
 # Clients read these, whether or not the session has them.
 _VARIABLES = {
@@ -87,6 +88,10 @@ class PgContext:
     def variables(self) -> dict[str, str]:
         own = {f"gateway.{name}": self.caller.settings.show(name) for name in settings.NAMES}
         return {**_VARIABLES, **self.caller.variables, **own}
+
+    @cached_property
+    def zone(self) -> TimeZone:
+        return time_zone(self.variables.get("timezone", "UTC"))
 
     def transaction_id(self) -> PgTerm:
         """The seconds on the clock, since a count of transactions would tell how busy other analysts are.

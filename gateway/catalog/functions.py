@@ -6,7 +6,7 @@ import json
 import re
 from functools import partial
 
-from gateway.catalog.builtins import NEEDING_QUOTES, TYPES, split_names
+from gateway.catalog.builtins import NEEDING_QUOTES, TYPE_OIDS, TYPES, split_names
 from gateway.catalog.casts import cast, coerce, converts, printed, settled, to_text, unify
 from gateway.catalog.context import PgContext
 from gateway.catalog.library import Library, Loose, literal_of
@@ -20,13 +20,14 @@ from gateway.catalog.terms import (
     array_type,
     constant,
     element_of,
-    failing,
     field_at,
     first_index,
     for_each,
     listed,
     quoted,
     record_sql,
+    type_name,
+    unsupported_value,
 )
 from gateway.errors import InvalidSql, Refused
 from gateway.formats import pgtypes as pg
@@ -126,7 +127,7 @@ def _extract(_: PgContext, field: PgTerm, value: PgTerm) -> PgTerm:
         return PgTerm(f"epoch({value.sql})", pg.NUMERIC)
     if value.type == pg.INTERVAL and name in ("second", "seconds"):
         return PgTerm(f"(CAST(microsecond({value.sql}) AS DOUBLE) / 1e6)", pg.NUMERIC)
-    return failing(f"extract of {name[:63]} from this type {UNSUPPORTED}", pg.NUMERIC)
+    return unsupported_value(value, f"extract({name[:63]} FROM {type_name(value.type)})", pg.NUMERIC)
 
 
 @GENERAL.add("timezone", TEXT, VALUE)
@@ -134,6 +135,10 @@ def _at_time_zone(_: PgContext, zone: PgTerm, value: PgTerm) -> PgTerm:
     if str(literal_of(zone, "a time zone")).upper() != "UTC" or value.type not in TIMES[1:]:
         raise Refused(f"AT TIME ZONE, except of a timestamp at 'UTC', {UNSUPPORTED}")
     return PgTerm(value.sql, pg.TIMESTAMP if value.type == pg.TIMESTAMPTZ else pg.TIMESTAMPTZ)
+
+
+for _name in ("text", "name", "varchar", "bpchar", "oid", "int2", "int4", "int8", "float4", "float8", "bool"):
+    GENERAL.add(_name, VALUE)(partial(cast, type=TYPE_OIDS[_name]))  # a cast, written as a call
 
 
 def _of_common_type(name: str, context: PgContext, *arguments: PgTerm) -> PgTerm:
@@ -207,6 +212,8 @@ def _format(context: PgContext, pattern: PgTerm, *arguments: PgTerm) -> PgTerm:
 
 @GENERAL.add("json_build_object", VALUE, variadic=True)
 def _json_build_object(context: PgContext, *items: PgTerm) -> PgTerm:
+    if len(items) % 2:
+        raise InvalidSql("argument list must have even number of elements", sqlstate="22023")
     return PgTerm(f"json_object({listed(settled(context, item) for item in items)})", pg.JSON)
 
 
@@ -226,7 +233,7 @@ def _to_json(context: PgContext, value: PgTerm) -> PgTerm:
     elif value.type in (pg.BOOL, pg.JSON, *NUMBERS):
         sql = to_text(context, value).sql
     elif value.type in TIMES[1:]:
-        sql = failing(f"a timestamp in JSON {UNSUPPORTED}", TEXT).sql
+        sql = unsupported_value(value, "a timestamp in JSON", TEXT).sql
     else:
         sql = f"to_json({printed(context, value).sql})::VARCHAR"
     return PgTerm(f"CAST(CASE WHEN {value.sql} IS NOT NULL THEN {sql} END AS JSON)", pg.JSON)

@@ -146,6 +146,13 @@ def _pg_description(snapshot: PgSnapshot) -> Iterator[Record]:
         yield {"objoid": oid, "classoid": pg_class, "objsubid": number, "description": comment}
 
 
+def _pg_rewrite(snapshot: PgSnapshot) -> Iterator[Record]:
+    """The rule that makes a relation a view. It shares the view's OID."""
+    for view in _of_kind(snapshot.relations, "v"):
+        rule = {"rulename": "_RETURN", "ev_type": "1", "ev_enabled": "O", "is_instead": True}
+        yield rule | {"oid": view.oid, "ev_class": view.oid, "ev_qual": "<>", "ev_action": "<>"}
+
+
 def _pg_tables(snapshot: PgSnapshot) -> Iterator[Record]:
     lacking = dict.fromkeys(("hasindexes", "hasrules", "hastriggers", "rowsecurity"), False)
     for table in _of_kind(snapshot.relations, "r"):
@@ -285,6 +292,7 @@ ROWS: dict[str, Callable[[PgSnapshot], Iterable[Record]]] = {
         {"oid": oid, "nspname": n, "nspowner": OWNER_OID} for n, oid in snapshot.namespaces.items()
     ),
     "pg_proc": _pg_proc,
+    "pg_rewrite": _pg_rewrite,
     "pg_roles": _pg_roles,
     **{
         f"pg_{kind}_{which}_tables": _statistics

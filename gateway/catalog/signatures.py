@@ -38,8 +38,8 @@ _RESULTS: dict[str, Any] = {
         (0, "pg_relation_is_updatable pg_trigger_depth"),
         ("", "pg_advisory_unlock_all pg_tablespace_location"),
         ((), "pg_blocking_pids"),
-        # There are no defaults, keys, indexes, rules, sequences or partitions, and nothing is replicated.
-        (None, "pg_get_expr pg_get_indexdef pg_get_constraintdef pg_get_ruledef pg_get_triggerdef"),
+        # There are no defaults, keys, indexes, triggers, sequences or partitions, and nothing is replicated.
+        (None, "pg_get_expr pg_get_indexdef pg_get_constraintdef pg_get_triggerdef"),
         (None, "pg_get_serial_sequence pg_get_partkeydef pg_get_partition_constraintdef pg_partition_root"),
         (None, "pg_get_statisticsobjdef pg_get_statisticsobjdef_columns pg_get_replica_identity_index"),
         (None, "pg_last_wal_receive_lsn pg_last_wal_replay_lsn pg_last_xact_replay_timestamp"),

@@ -97,7 +97,7 @@ def owner_of(relation: PgRelation) -> int:
 
 
 def definition_of(view: PgRelation) -> str:
-    return f" {view.definition};" if view.definition else " /* built into the gateway */"
+    return f" {view.definition or '/* built into the gateway */'};"
 
 
 def _oid(name: str, taken: set[int]) -> int:

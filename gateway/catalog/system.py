@@ -8,7 +8,7 @@ from typing import Any
 
 from gateway.caller import utc_now
 from gateway.catalog.builtins import TYPES, functions
-from gateway.catalog.casts import MISSING, cast, find, settled
+from gateway.catalog.casts import MISSING, cast, find, settled, to_text
 from gateway.catalog.context import PgContext
 from gateway.catalog.library import Builder, Library, Loose
 from gateway.catalog.rows import UTF8
@@ -29,7 +29,9 @@ from gateway.catalog.terms import (
     constant,
     failing,
     lookup,
+    quoted,
     records_sql,
+    unsupported_value,
 )
 from gateway.errors import InvalidSql, Refused
 from gateway.formats import pgtypes as pg
@@ -85,6 +87,13 @@ for _name, _part in (("arguments", "arguments"), ("identity_arguments", "identit
 def _view_definition(context: PgContext, view: PgTerm, _layout: PgTerm | None = None) -> PgTerm:
     views = {each.oid: definition_of(each) for each in context.snapshot.relations if each.kind == "v"}
     return lookup(view, views, TEXT)
+
+
+@SYSTEM.add("pg_get_ruledef", OID, BOOL, optional=1)
+def _rule_definition(context: PgContext, rule: PgTerm, _pretty: PgTerm | None = None) -> PgTerm:
+    view, query = to_text(context, cast(context, rule, pg.REGCLASS)), _view_definition(context, rule)
+    head = quoted('CREATE RULE "_RETURN" AS\n    ON SELECT TO ')
+    return PgTerm(f"({head} || {view.sql} || ' DO INSTEAD ' || {query.sql})", TEXT)
 
 
 @SYSTEM.add("aclexplode", array_type(ACLITEM))
@@ -143,12 +152,15 @@ def _typeof(_: PgContext, value: PgTerm) -> PgTerm:
 
 @SYSTEM.add("pg_encoding_to_char", pg.INT4)
 def _encoding_name(_: PgContext, encoding: PgTerm) -> PgTerm:
-    return lookup(encoding, {UTF8: "UTF8"}, NAME)
+    other = unsupported_value(encoding, "pg_encoding_to_char() of an encoding other than UTF8", NAME)
+    return PgTerm(f"CASE {encoding.sql} WHEN {UTF8} THEN 'UTF8' WHEN -1 THEN '' ELSE {other.sql} END", NAME)
 
 
 @SYSTEM.add("pg_char_to_encoding", NAME)
 def _encoding_number(_: PgContext, name: PgTerm) -> PgTerm:
-    return lookup(name, {"UTF8": UTF8}, pg.INT4)
+    other = unsupported_value(name, "pg_char_to_encoding() of an encoding other than UTF8", pg.INT4)
+    is_ours = f"upper({name.sql}) IN ('UTF8', 'UTF-8', 'UNICODE')"
+    return PgTerm(f"CASE WHEN {is_ours} THEN {UTF8} ELSE {other.sql} END", pg.INT4)
 
 
 @SYSTEM.add("pg_get_userbyid", OID)

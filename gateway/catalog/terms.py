@@ -144,6 +144,13 @@ def failing(message: str, type: int) -> PgTerm:
     return PgTerm(f"CAST(error({quoted(message)}) AS {engine_type(type)})", type)
 
 
+def unsupported_value(term: PgTerm, what: str, type: int) -> PgTerm:
+    """NULL for NULL, and a refusal of any other value."""
+    return PgTerm(
+        f"CASE WHEN {term.sql} IS NOT NULL THEN {failing(f'{what} {UNSUPPORTED}', type).sql} END", type
+    )
+
+
 def record_sql(parts: Iterable[str]) -> str:
     return "{" + ", ".join(f"'f{place}': {sql}" for place, sql in enumerate(parts)) + "}"
 

@@ -257,3 +257,7 @@ WHERE c.relnamespace = 2200;
 SELECT e.xmin, ARRAY(SELECT unnest FROM unnest(versions) WHERE unnest > extversion) FROM pg_extension e
 LEFT JOIN (SELECT name, array_agg(version) AS versions FROM pg_available_extension_versions() GROUP BY name) v
     ON e.extname = v.name WHERE extnamespace = 2200;
+
+-- the rule behind a view
+SELECT rulename, bpchar(ev_type), ev_enabled, is_instead, split_part(pg_get_ruledef(oid), ' DO ', 1), int8(true::int)
+FROM pg_rewrite WHERE ev_class = 'gateway.budget'::regclass;

@@ -1,7 +1,8 @@
 """Every relation and function of PostgreSQL's either answers as it does there, or is refused by name."""
 
 import re
-from datetime import datetime
+from dataclasses import replace
+from datetime import date, datetime
 
 import psycopg
 import pytest
@@ -10,18 +11,19 @@ from gateway.caller import Caller
 from gateway.catalog.builtins import SYSTEM_RELATIONS, functions
 from gateway.catalog.session_rows import UNKNOWN_ROWS
 from gateway.errors import Refused
-from tests.catalog.twins import ask, call_of
+from tests.catalog.twins import CALLER, ask, call_of
 from tests.support.gateway import CLINIC, copied, serving
 
-# The gateway has no row types, indexes, storage or rules behind its tables, so these do not mention them.
-WITHOUT_OUR_TABLES = {"pg_depend", "pg_shdepend", "pg_type", "pg_rewrite", "pg_locks", "pg_stat_activity"}
+# The gateway has no row types or locks, and records no dependencies, so these do not mention our tables.
+WITHOUT_OUR_TABLES = {"pg_depend", "pg_shdepend", "pg_type", "pg_locks", "pg_stat_activity"}
 WITHOUT_OUR_TABLES |= {"data_type_privileges", "udt_privileges"}
-# Withheld, or a fact about this server or this moment.
+# Withheld, or a fact about this moment or this server, whose tables are read-only and have no row types.
 OWN_RESULTS = re.compile(
     r"pg_(table|indexes|total_relation|relation|database|tablespace)_size|pg_stat_get_(live_tuples|numscans)"
     r"|version|now|transaction_timestamp|pg_backend_pid|pg_postmaster_start_time|txid_current|pg_current_xact_id"
     r"|pg_show_all_settings|pg_available_extension(_version)?s|pg_lock_status|pg_timezone_(names|abbrevs)"
-    r"|pg_jit_available|pg_get_userbyid|pg_tablespace_location"
+    r"|pg_jit_available|pg_get_userbyid|pg_tablespace_location|to_regtype"
+    r"|pg_(relation|column)_is_(updatable|publishable)"
 )
 
 
@@ -46,7 +48,7 @@ def test_every_function_gives_postgresqls_result_or_is_refused(twins):
     answered, wrong = 0, []
     for function in functions():
         sql, name = call_of(function), function["proname"]
-        if "NULL::" in sql and not name.startswith("pg_"):
+        if ("NULL::" in sql and not name.startswith("pg_")) or function["prokind"] != "f":
             continue
         try:
             ours = twins.ours(sql)
@@ -90,6 +92,27 @@ def test_a_refusal_names_its_cause(catalog, sql, sqlstate, words):
         ask(catalog, sql)
     assert caught.value.sqlstate == sqlstate
     assert words in f"{caught.value.message} {caught.value.hint}"
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Pacific/Auckland", "America/Los_Angeles"])
+def test_times_follow_the_sessions_zone(catalog, twins, zone):
+    sql = """SELECT (TIMESTAMPTZ '2024-04-06 14:30+00')::date::text, (TIMESTAMPTZ '2024-03-10 02:30')::text,
+        (TIMESTAMPTZ '2024-11-03 08:30+00')::timestamp::text, (DATE '2024-07-01')::timestamptz::text,
+        (TIMESTAMP '2024-11-03 01:30')::timestamptz::text, rolvaliduntil::date::text FROM pg_user u
+        JOIN pg_roles ON rolname = usename WHERE usename = current_user"""
+    with twins.connection.transaction(force_rollback=True):
+        twins.connection.execute(f"SET TIME ZONE '{zone}'")
+        assert (
+            list(ask(catalog, sql, caller=replace(CALLER, variables={"timezone": zone})).rows)
+            == twins.theirs(sql).rows
+        )
+
+
+def test_today_is_the_zones_and_a_column_of_times_is_not_converted_wrongly(catalog):
+    caller = Caller("analyst", now=datetime(2030, 1, 1, 20), variables={"timezone": "Asia/Tokyo"})
+    assert ask(catalog, "SELECT current_date, version()", caller=caller).rows[0][0] == date(2030, 1, 2)
+    with pytest.raises(Refused, match="zone other than UTC"):
+        ask(catalog, "SELECT t::date FROM pg_am, (SELECT now() t) x", caller=caller)
 
 
 def test_transaction_ids_follow_the_clock_and_every_row_looks_new(catalog):

@@ -63,11 +63,12 @@ def first(gateway):
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize("count", [776, 0])
-def test_every_relation_and_function_is_the_same_whatever_the_data(first, tmp_path, count):
+def test_every_relation_and_function_is_the_same_whatever_the_data(first, tmp_path_factory):
     statements = EVERY_RELATION + EVERY_CALL
-    with serving(policy_on(tmp_path, count)) as other:
-        assert everything(other.analyst(), statements) == everything(first, statements)
+    expected = everything(first, statements)
+    for count in (776, 0):
+        with serving(policy_on(tmp_path_factory.mktemp("neighbour"), count)) as other:
+            assert everything(other.analyst(), statements) == expected
 
 
 @pytest.mark.integration

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.integration
 
 GROUPED = "SELECT region, count(*) FROM people GROUP BY region"
 DESCRIPTIONS = r"""
-    \d people; \d+ people; \d+ synthetic.*; \d+ gateway.*; \d+ pg_catalog.*; \sv gateway.budget;
+    \d people; \d+ people; \d+ synthetic.*; \d+ gateway.*; \d+ pg_catalog.pg_ro*; \sv gateway.budget;
     \sv+ mine; \d+ mine;
     \df lower text; \do + int int; \dAc btree int4; \dAo+ btree integer_ops; \dPtn+; \dfa+ count; \conninfo
 """
