@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -20,6 +21,9 @@ from gateway.estimates.intervals import Noisy
 
 _FITTED = 90  # the fit takes in this many deviations' worth of people, from the top down
 _MOST_FITTED = 1 / 3  # but no more than this share of them, since the law is one of tails
+_MOST_SKIPPED = 4  # bins at its start
+_SKIP_COST = 6  # in squared deviations of misfit, that leaving out one of them must save
+_LEAST_FITTED = 8  # deviations' worth of people who must remain
 _EMPTY_BINS = 16  # past the last that stands out; they too are evidence
 _MISFIT = 0.03  # the share by which a bin may differ from the law, noise apart
 _WIDTHS, _POOR_FIT = (1, 2, 4), 2
@@ -197,13 +201,25 @@ def fitted_tail(
     above = np.cumsum(seen[::-1])[::-1]
     enough = above >= min(_FITTED * deviation, _MOST_FITTED * above.max())
     first = min(int(np.flatnonzero(enough)[-1]), top)
-    # Heaped sizes, such as multiples of one price, fit a smooth law only in wider bins.
-    for width in _WIDTHS:
+
+    @cache
+    def fitted(first: int, width: int) -> tuple[Floats, float]:
+        """The fits from that bin on, and a doubt: a poor fit must not make one law look certain."""
         starts = np.arange(first, min(top + 1 + _EMPTY_BINS, len(people)), width)
         edges = ends[np.append(starts, min(starts[-1] + width, len(people)))]
-        fitted = np.add.reduceat(people[: starts[-1] + width], starts)
-        fits = np.stack([_fits(fitted, edges, one, deviation * width**0.5) for one in lattices], axis=1)
-        doubt = max(1.0, fits[0].min() / len(fitted) / 1.5)  # a poor fit must not make one law look certain
+        bins = np.add.reduceat(people[: starts[-1] + width], starts)
+        fits = np.stack([_fits(bins, edges, one, deviation * width**0.5) for one in lattices], axis=1)
+        return fits, max(1.0, fits[0].min() / len(bins) / 1.5)
+
+    def misfit(at: int) -> float:
+        return float((fitted(at, 1)[0][0] - 2 * _PRIOR).min() + _SKIP_COST * at)
+
+    # A heap at the start makes the tail behind it look steep. So the fit leaves out bins that spoil it.
+    later = (at for at in range(first + 1, top)[:_MOST_SKIPPED] if above[at] >= _LEAST_FITTED * deviation)
+    first = min([first, *(at for at in later if fitted(at, 1)[1] < _POOR_FIT)], key=misfit)
+    # Heaped sizes, such as multiples of one price, fit a smooth law only in wider bins.
+    for width in _WIDTHS:
+        fits, doubt = fitted(first, width)
         if doubt < _POOR_FIT:
             break
     weights = np.exp((fits[0].min() - fits[0]) / 2 / doubt + _PRIOR).cumsum()

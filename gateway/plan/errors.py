@@ -102,6 +102,13 @@ def or_zero(value: Expr) -> Expr:
     return value if value == ZERO else build.number("coalesce", value, ZERO)
 
 
+def or_infinite(margin: Expr) -> Expr:
+    """Arithmetic on what has no bound gives NaN."""
+    return (
+        margin if isinstance(margin, Literal) else build.when(build.holds("is_nan", margin), INFINITY, margin)
+    )
+
+
 def origins_of(errors: Iterable[Error | None]) -> frozenset[Origin]:
     return frozenset().union(*(error.origins for error in errors if error))
 
@@ -141,6 +148,7 @@ def linear(parts: Sequence[tuple[Expr, Error]], let: Let) -> Error:
             terms.setdefault(source, []).append(times(factor, reach))
         biases.append(times(size(factor), error.bias))
         own = error.own and len(parts) == 1 and times(size(factor), error.own)
+    own = own if not own or isinstance(factor, Literal) else or_infinite(let(own))
     origins = origins_of(error for _, error in parts)
     joined = Error(origins, {source: total(its) for source, its in terms.items()}, total(biases), own or None)
     return joined if len(terms) <= _MOST_TERMS else loose(origins, joined.noise(let), joined.bias)
@@ -255,7 +263,8 @@ def _secant(op: str, args: list[Expr], at: int, margin: Expr, let: Let) -> Expr:
         return let(build.number("coalesce", change, INFINITY))
 
     up, down = moved("add"), moved("sub")
-    steepest = or_zero(_over(build.number("greatest", size(up), size(down)), margin))
+    chord = build.number("coalesce", _over(build.number("greatest", size(up), size(down)), margin), INFINITY)
+    steepest = build.when(build.holds("eq", margin, ZERO), ZERO, chord)
     return build.when(build.holds("lt", up, ZERO), build.number("neg", steepest), steepest)
 
 

@@ -26,7 +26,7 @@ from adapters.tree import (
 from adapters.types import BIGINT, DOUBLE, Type
 from adapters.walk import free_columns, walk, window_run
 from gateway.plan.caveats import Caveats
-from gateway.plan.errors import ZERO, Error, Origin, Source, loose, origins_of
+from gateway.plan.errors import ZERO, Error, Origin, Source, loose, or_infinite, origins_of
 from gateway.plan.folded_errors import ORDERED, Folding
 from gateway.plan.model import Finished, Output, Pick, Table
 from gateway.plan.published_errors import published_errors, with_totals
@@ -255,7 +255,8 @@ class Margins:
             found[output] = replace(loose(origins_of(its), *added[:3]), uncut=added[3])
             for one, row, error in zip(rows, items, its, strict=True):
                 known = error or Error(frozenset(), {})
-                row += [known.noise(one.let), known.bias, known.margin(one.let), known.uncut or row[at]]
+                margin = or_infinite(one.let(known.margin(one.let)))
+                row += [known.noise(one.let), known.bias, margin, known.uncut or row[at]]
         inputs = tuple(
             Project(one.relation, tuple((build.new_column(expr.type), expr) for expr in row))
             for one, row in zip(rows, items, strict=True)

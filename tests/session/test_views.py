@@ -104,6 +104,16 @@ def test_a_view_does_not_outlast_a_grant(org):
     assert (error.sqlstate, error.position) == ("42P01", len(COUNT)) and '"v"' in error.hint
 
 
+def test_only_its_own_session_s_catalog_shows_a_view(gateway, analyst, session):
+    columns = "SELECT string_agg(column_name, ',') FROM information_schema.columns WHERE table_name = 'v'"
+    assert value(session, columns) is None
+    assert (
+        value(session, f"BEGIN; CREATE TEMP VIEW v (years) AS SELECT age FROM people; {columns}") == "years"
+    )
+    assert value(Session(gateway.service, analyst.name), columns) is None
+    assert value(session, f"ROLLBACK; {columns}") is None
+
+
 @pytest.mark.integration
 def test_a_view_follows_a_reload(tmp_path):
     config = copy_clinic(tmp_path, exact=True)
