@@ -2,6 +2,7 @@
 
 `cost` asks honest workloads under both settings, at the default price. `model` sets the bound on one person's
 work beside their measured effect, with the wait taken out. `audit` is the self-test under both settings.
+It fails unless every probe shows its leak under open timing, and only the known gaps do under private timing.
 """
 
 from __future__ import annotations
@@ -9,7 +10,6 @@ from __future__ import annotations
 import argparse
 import re
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -24,7 +24,8 @@ from benchmarks.drafts import drafted
 from benchmarks.shop import __main__ as shop
 from benchmarks.shop import warehouse
 from gateway.admin.selftest import PROBES, bench, timing
-from gateway.admin.selftest.probes import Probe, stopwatch
+from gateway.admin.selftest.probes import Probe, impatient, stopwatch
+from gateway.barrier import BalancedSums
 from gateway.barrier.meter import Meter
 from gateway.barrier.timing.clock import Clock
 from gateway.barrier.timing.delay import Delay
@@ -69,6 +70,9 @@ FURTHER = {  # the dearest form of each kind of operation
     "many_arms": _only_theirs(
         " + ".join(f"(CASE WHEN age > {-at} THEN age % {at} END)" for at in range(2, 42))
     ),
+    "many_tests": "SELECT count(*) FROM visits WHERE {new} AND (age = 99 AND ("
+    + " OR ".join(f"(age % {at} = {at - 1} AND cost % {at} = {at})" for at in range(2, 42))
+    + ")) IS NULL",
     "window": "SELECT count(*) FROM (SELECT id, sum(a) OVER (PARTITION BY id ORDER BY -a) AS s FROM people, "
     f"generate_series(1, 20000) AS a WHERE id = {SOUGHT} AND {{new}}) AS t WHERE s < 0",
     "many_groups": f"SELECT a, count(*) FROM people, generate_series(1, 10000) AS a WHERE id = {SOUGHT} "
@@ -78,7 +82,7 @@ FURTHER = {  # the dearest form of each kind of operation
 
 def model(runs, chosen):
     """The least CPU time of the draws, on one thread, with the person less without."""
-    probes = [it for it in PROBES.values() if it.name not in ("cancel", "second_connection", "queue")]
+    probes = [it for it in PROBES.values() if it.reading in (stopwatch, impatient)]
     probes += [Probe(name, sql) for name, sql in FURTHER.items()]
     probes = [probe for probe in probes if probe.name in (chosen or [probe.name])]
     print("| probe | effect when open, ms | when private | bound |\n|---|---|---|---|")
@@ -89,14 +93,17 @@ def model(runs, chosen):
 
 
 def _effects(setting, probes, runs):
-    taken, bounds, draw, run, connect = [], [], Meter.draw, Clock.run, duckdb.connect
+    taken, bounds, run, connect = [], [], Clock.run, duckdb.connect
 
-    def timed_draw(*given):
-        start = time.thread_time()
-        try:
-            return draw(*given)
-        finally:
-            taken.append(time.thread_time() - start)
+    def timed(draw):
+        def timed_draw(*given):
+            start = time.thread_time()
+            try:
+                return draw(*given)
+            finally:
+                taken.append(time.thread_time() - start)
+
+        return timed_draw
 
     def bounded_run(clock, *given):
         rows = run(clock, *given)
@@ -112,14 +119,15 @@ def _effects(setting, probes, runs):
         return sum(taken)
 
     with ExitStack() as stack:
-        for owner, name, new in ((Meter, "draw", timed_draw), (Clock, "run", bounded_run)):
-            stack.enter_context(patch.object(owner, name, new))
+        for owner, name in ((Meter, "draw"), (BalancedSums, "measure")):
+            stack.enter_context(patch.object(owner, name, timed(getattr(owner, name))))
+        stack.enter_context(patch.object(Clock, "run", bounded_run))
         stack.enter_context(patch.object(Delay, "drawn", lambda _: 0))
         stack.enter_context(patch.object(duckdb, "connect", on_one_thread))
-        pair = stack.enter_context(bench.benches(setting, 10**6))
+        services = stack.enter_context(bench.gateways(setting, 10**6))
         for probe in probes:
-            for one in pair:
-                one.begin(probe.name, timing.PRICE, runs)
+            price = timing.PRICE * probe.price
+            pair = [bench.Bench(service, probe.name, price, 60, probe.settings) for service in services]
             if probe.reading is not stopwatch:
                 yield probe.name, ("seconds" if setting == "open" else "refused", "")
                 continue
@@ -131,6 +139,16 @@ def _effects(setting, probes, runs):
                 continue
             present, absent = map(min, zip(*rounds, strict=True))
             yield probe.name, (f"{1000 * (present - absent):.1f}", f"{1000 * max(bounds, default=0):.1f}")
+
+
+def audit(chosen):
+    probes = [probe for probe in PROBES.values() if probe.name in (chosen or PROBES)]
+    opened, private = (timing.run_probes(probes, it, 1, 0.001 / len(PROBES)) for it in ("open", "private"))
+    print("| probe | μ shown when open | when private | charged |\n|---|---|---|---|")
+    for before, after in zip(opened, private, strict=True):
+        shown = "refused | " if after.refused else f"{after.measured:.2f} | {after.charged:.2f}"
+        print(f"| {before.audit} | {before.measured:.2f} | {shown} |")
+    return all(it.leaks for it in opened) and not any(it.leaks and not it.is_known_gap for it in private)
 
 
 def _workloads(folder, people):
@@ -201,9 +219,8 @@ def main(arguments=None):
         cost(options.people, options.only)
     if "model" in options.parts:
         model(options.runs, options.only)
-    for setting in ("private", "open") if "audit" in options.parts else ():
-        program = [sys.executable, "-c", "from gateway.cli.main import main; main()"]
-        subprocess.run([*program, "selftest", "timing", "--timing", setting], check=setting == "private")
+    if "audit" in options.parts and not audit(options.only):
+        sys.exit("a probe showed no leak under open timing, or showed one under private timing")
 
 
 if __name__ == "__main__":

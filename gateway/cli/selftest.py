@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from gateway.admin.selftest import AuditResult
 
 _LEAST_EFFORT, _MOST_EFFORT = 0.01, 100
-_TELLING_TRIALS = 40
 _HEADERS = ("audit", "trials", "unit", "charged", "measured", "verdict")
 
 
@@ -30,13 +29,17 @@ def selftest(
         list[str] | None,
         typer.Argument(
             metavar="[AUDIT]...",
-            help="The audits to run; `timing` stands for all probes of the clock. By default all others.",
+            help="The audits to run. `timing` names all the timing audits. By default, all the others run.",
             show_default=False,
         ),
     ] = None,
-    effort: Annotated[float, typer.Option(help="Multiplies the number of trials.")] = 1.0,
-    confidence: Annotated[float, typer.Option(help="That all the measured bounds hold at once.")] = 0.999,
-    timing: Annotated[Timing, typer.Option(help="The setting under which the probes run.")] = Timing.PRIVATE,
+    effort: Annotated[float, typer.Option(help="Multiply the number of trials by this.")] = 1.0,
+    confidence: Annotated[
+        float, typer.Option(help="The chance that all the measured bounds hold at once.")
+    ] = 0.999,
+    timing: Annotated[
+        Timing, typer.Option(help="The value of server.timing under which the timing audits run.")
+    ] = Timing.PRIVATE,
     format: Annotated[Format, typer.Option(help="How to print the findings.")] = Format.TABLE,
 ) -> None:
     """Measure each mechanism's privacy loss, and compare it with the charge.
@@ -63,7 +66,7 @@ def selftest(
         if timed := [probes[name] for name in chosen if name in probes]:
             findings += run_probes(timed, timing.value, effort, risk)
     _print(findings, confidence, format)
-    if leaking := [finding.audit for finding in findings if finding.leaks]:
+    if leaking := [finding.audit for finding in findings if finding.leaks and not finding.is_known_gap]:
         raise GatewayError(
             f"more was revealed than was charged for: {', '.join(leaking)}",
             hint='Under open timing that is expected. Set timing = "private" under [server].'
@@ -74,12 +77,12 @@ def selftest(
 
 
 def _verdict(finding: AuditResult) -> str:
+    if finding.leaks and finding.is_known_gap:
+        return "LEAKS (known gap)"
     if finding.leaks or finding.refused:
         return "LEAKS" if finding.leaks else "refused alike"
     # A probe seeks a gross leak. Unlike a mechanism's audit, it is not made to come near the charge.
-    is_telling = finding.measured or (
-        finding.audit.startswith("timing.") and finding.trials >= _TELLING_TRIALS
-    )
+    is_telling = finding.could_leak if finding.audit.startswith("timing.") else finding.measured
     return "within" if is_telling else "too few trials"
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from gateway.admin.selftest.loss import Claim, least_rate, lower_bound
+from gateway.admin.selftest.loss import Claim, least_rate, lower_bound, paired_bound
 
 MU, EPSILON = (partial(Claim(unit, 1, 0).needed, unit) for unit in "με")
 
@@ -35,3 +35,14 @@ def test_delta_excuses_as_many_certain_hits_and_no_more():
     assert lower_bound(present, absent, partial(Claim("ε", 0, 0.1).needed, "ε"), 1e-3) == 0
     assert lower_bound(present, absent, partial(Claim("ε", 0, 0.05).needed, "ε"), 1e-3) > 3
     assert 0.09 < lower_bound(present, absent, partial(Claim("ε", 0, 0).needed, "δ"), 1e-3) < 0.1
+
+
+def test_paired_rounds_show_nearly_the_true_loss_and_seldom_more():
+    draw = np.random.default_rng(3).normal
+
+    def shown(rounds, risk):
+        wins = (draw(1, 1, rounds) > draw(0, 1, rounds)).sum()
+        return paired_bound(int(wins), rounds, 0, risk)
+
+    assert 0.93 < shown(50_000, 1e-3) < 1
+    assert sum(shown(60, 0.2) > 1 for _ in range(200)) <= 40

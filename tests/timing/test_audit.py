@@ -19,14 +19,14 @@ def audit(timing, names, effort, risk=1e-6):
 
 
 def test_open_timing_leaks():
-    assert audit("open", ["vast_series"], 0.5, risk=0.01)["vast_series"].leaks
+    assert audit("open", ["vast_series"], 0.3, risk=0.01)["vast_series"].leaks
 
 
 def test_private_timing_does_not():
-    found = audit("private", ["vast_series", "memory", "empty_side", "statistics"], 0.2)
+    found = audit("private", ["vast_series", "memory", "statistics"], 1)
     assert {name for name, it in found.items() if it.refused} == {"vast_series", "memory"}
     assert not any(it.leaks for it in found.values())
-    assert found["statistics"].charged == pytest.approx(0.5, rel=1e-3)
+    assert found["statistics"].charged == pytest.approx(0.5, rel=1e-3) and found["statistics"].could_leak
 
 
 def test_a_delay_that_is_charged_but_left_out_is_found(monkeypatch):

@@ -11,6 +11,9 @@ import pytest
 from accountant.log import read_log
 from adapters.base import Control, EngineError
 from adapters.duckdb import adapter
+from gateway.barrier.timing import clock
+from gateway.barrier.timing.clock import Clock
+from gateway.barrier.timing.delay import Delay
 from gateway.caller import Caller
 from gateway.errors import AccessRevoked, Cancelled, Denied, GatewayError, TooLarge
 from tests.support.gateway import CLINIC, copied, serving
@@ -155,8 +158,13 @@ def test_a_place_is_held_until_the_delay_ends_but_no_cursor(tmp_path, waits):
     config.write_text(config.read_text() + "max_scans = 1\n")
     with serving(config) as gateway:
         waits.multiple, other = FOR_EVER, gateway.analyst(10**4)
-        with running(gateway.analyst(), fresh(), waits.begun):
-            assert not gateway.service._barrier._adapter._watchdog._running
+        engine = gateway.service._barrier._adapter
+        with running(gateway.analyst(), fresh("visit_id / 9000, sum(cost)", "GROUP BY 1"), waits.begun):
+            assert not engine._watchdog._running
+            used = (
+                "SELECT sum(memory_usage_bytes) FROM duckdb_memory() WHERE tag IN ('HASH_TABLE', 'ORDER_BY')"
+            )
+            assert engine.owner_rows(used) == [(0,)]
             with pytest.raises(Cancelled, match="timeout"):
                 gateway.service.run(fresh(), Caller(other.name, control=Control(1)))
         assert other.spent == 0
@@ -198,3 +206,30 @@ def test_a_mechanism_with_a_state_pays_a_delay_for_each_scan(tmp_path, waits):
 def test_population_margins_survive_the_delays(clinic, waits):
     result = clinic.analyst().ask("SELECT population_margin(avg(age)) FROM people")
     assert result.rows[0][0] > 0
+
+
+@pytest.mark.integration
+def test_a_check_in_an_open_epoch_is_refused_free_if_it_would_wait_too_long(clinic, waits, monkeypatch):
+    analyst, sql = clinic.analyst(300), "SELECT avg(({})::int) FROM people"
+    for worse in (90, 20):  # the second passes its check, and so leaves the epoch open
+        analyst.ask(sql.format(f"age > {worse}"), mechanism="ladder")
+    slow = sql.format("length(initcap(lpad(age::text, 1000, 'a b '))) > 7")
+    quote = analyst.ask(f"EXPLAIN {slow}", mechanism="ladder").quote
+    assert quote.share < 0.005 and quote.delay > 0  # it would pay for delays alone
+    spent = analyst.spent
+    monkeypatch.setattr(Delay, "longest", FOR_EVER)
+    with pytest.raises(TooLarge, match="could pass the time limit"):
+        analyst.ask(slow, mechanism="ladder")
+    assert analyst.spent == spent
+
+
+@pytest.mark.integration
+def test_what_is_foreseen_to_fit_in_memory_is_not_refused_after_its_charge(clinic, waits, monkeypatch):
+    analyst, seen, check = clinic.analyst(3), [], Clock.check_memory
+    sql = "SELECT md5((visit_id + a)::text), count(*) FROM visits, generate_series(1, 9) a "
+    sql += "WHERE cost < 5 GROUP BY 1"
+    with monkeypatch.context() as patch:
+        patch.setattr(Clock, "check_memory", lambda *given: seen.append(given[1].work.bytes) or check(*given))
+        analyst.ask(f"EXPLAIN {sql}")
+    monkeypatch.setattr(clock, "_MOST_BYTES", max(seen))
+    assert analyst.ask(sql).columns and analyst.spent

@@ -8,7 +8,7 @@ from accountant import Gaussian
 from adapters import build
 from adapters.base import Control
 from adapters.tree import Call, SetOperation
-from adapters.types import TEXT
+from adapters.types import BIGINT, TEXT
 from adapters.walk import walk
 from gateway.barrier import selection
 from gateway.barrier.noise import GaussianNoise
@@ -36,7 +36,7 @@ def test_a_null_key_that_does_not_pass_changes_no_sorting(monkeypatch):
     monkeypatch.setattr(selection, "sort_order", lambda _: pytest.fail("the slow sort was used"))
     noise, votes = GaussianNoise(Gaussian(Fraction(10**12))), [(2, 50), (None, 1), (1, 70), (3, 1)]
     passed = selection.passing(votes, Ballot(1, 1, 1, 2), noise, Fraction(1, 10**9))
-    assert (passed.keys, passed.votes) == ([(1,), (2,)], [70, 50])
+    assert (list(passed.keys), passed.votes) == ([(1,), (2,)], [70, 50])
 
 
 def test_a_replacement_from_a_column_lengthens_a_text_by_all_its_bytes():
@@ -80,3 +80,14 @@ def test_the_forecast_is_near_the_bound_of_what_runs(clinic, waits, monkeypatch,
     foreseen = analyst.ask(f"EXPLAIN SELECT {asked}").quote.delay
     analyst.ask(f"SELECT {asked}")
     assert 0.5 < foreseen / bounds[-1] < 2
+
+
+def test_operands_that_one_row_can_make_the_engine_compute_are_counted_once():
+    def rare(expr):
+        return weight(expr, lambda _: 16, None).rare
+
+    a, b, c = (build.holds("lt", build.new_column(BIGINT), build.integer(1)) for _ in range(3))
+    each, both = weight(a, lambda _: 16, None).batch, build.holds("or", b, c)
+    assert rare(both) == each
+    assert rare(build.holds("and", a, both)) == weight(both, lambda _: 16, None).batch
+    assert rare(build.holds("coalesce", both, a)) == 2 * each

@@ -48,6 +48,18 @@ def least_rate(count: int, trials: int, risk: float) -> float:
     return float(betaincinv(count, trials - count + 1, risk)) if count else 0.0
 
 
+def paired_bound(wins: int, rounds: int, delta: float, risk: float) -> float:
+    """The true μ is below this with probability at most `risk`, if the person was found in so many rounds.
+
+    A round has one output from each table, in a random order. Two outputs are √2·μ-private together, so no
+    guess of their order is right with a probability above Φ(μ/√2) + 2δ, whatever the earlier rounds gave.
+
+    >>> round(paired_bound(60, 60, 0, 1e-5), 2), paired_bound(40, 60, 0, 1e-5)
+    (1.32, 0.0)
+    """
+    return math.sqrt(2) * float(ndtri(max(least_rate(wins, rounds, risk) - 2 * delta, 0.5)))
+
+
 def lower_bound(
     present: Sequence[float], absent: Sequence[float], needed: Callable[[float, float], float], risk: float
 ) -> float:

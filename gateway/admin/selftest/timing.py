@@ -1,77 +1,130 @@
-"""Timing a probe on two tables, and setting the loss that its times show beside the charge for them."""
+"""Timing each probe on two tables, and setting the loss that its times show beside the charge for them.
+
+In a round, both gateways are asked once, in a random order, and the slower is guessed to have the person. The
+order is new each round, so neither load nor drift can pass for a leak, and no threshold has to be chosen.
+"""
 
 from __future__ import annotations
 
 import math
 import secrets
 import statistics
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
 
-from accountant import Approximate, Gaussian
-from gateway.admin.selftest.bench import Bench, benches
-from gateway.admin.selftest.loss import Claim, lower_bound
-from gateway.admin.selftest.probes import Probe, stopwatch
+from accountant import Approximate, Cost, Gaussian
+from gateway.admin.selftest.bench import Bench, gateways
+from gateway.admin.selftest.loss import paired_bound
+from gateway.admin.selftest.probes import Probe, impatient, queued, retried, stopwatch
 from gateway.admin.selftest.running import AuditResult
 from gateway.barrier import STRENGTH_KEPT
 from gateway.errors import Refused
+from gateway.service import Service
 from gateway.util import progress
 
-_ROUNDS = 40
-# A statement's μ², of which its delay gets 0.5². At so high a price the delay is short, and hides little.
-PRICE = 0.5**2 / float(1 - STRENGTH_KEPT**2)
-_PILOT = 5
+_ROUNDS, _WARM_UP = 60, 8
+_STRENGTH = 0.5  # the μ of a statement's delay. At so high a price the delay is short, and hides little.
+PRICE = _STRENGTH**2 / float(1 - STRENGTH_KEPT**2)  # a statement's μ²
+_ALONE_SECONDS = 0.2  # for which a statement has the machine to itself; every probe's scan is shorter
 
 
-def run_probes(probes: Sequence[Probe], timing: str, effort: float, risk: float) -> Iterator[AuditResult]:
-    """A gateway that keeps its word is found to leak by one probe with probability at most `risk`."""
-    rounds = math.ceil(_ROUNDS * effort)
-    with benches(timing, 2 * len(probes) * PRICE * (rounds + _PILOT)) as pair:
+def run_probes(probes: Sequence[Probe], timing: str, effort: float, risk: float) -> list[AuditResult]:
+    """A gateway that keeps its word is found to leak by one probe with probability at most `risk`.
+
+    Probes with long delays wait at the same time. Their scans still take turns, and the little work that
+    follows a delay is small beside the delay's own deviation. The others run alone.
+    """
+    rounds, results, slow = math.ceil(_ROUNDS * effort), {}, []
+    amount = 2 * sum(probe.price for probe in probes) * PRICE * (rounds + _WARM_UP)
+    with gateways(timing, amount) as pair:
         for probe in probes:
-            yield _audit(probe, pair, rounds, risk)
+            game = _Game(probe, pair, rounds, risk)
+            if probe.reading not in (queued, retried) and game.delay > _ALONE_SECONDS:
+                slow.append(probe)
+            else:
+                results |= _played([game], game.name, rounds)
+    if slow:
+        with gateways(timing, amount, places=len(slow)) as pair:
+            games = sorted((_Game(it, pair, rounds, risk) for it in slow), key=lambda game: -game.delay)
+            results |= _played(games, "timing: long delays", rounds)
+    return [results[probe.name] for probe in probes]
 
 
-def _audit(probe: Probe, pair: tuple[Bench, Bench], rounds: int, risk: float) -> AuditResult:
-    name = f"timing.{probe.name}"
-    progress.report(name, 0, rounds)
-    for bench in pair:
-        bench.begin(probe.name, PRICE, rounds + _PILOT)
-    refusals = [_refusal(probe, bench) for bench in pair]
-    if any(refusals):
-        return AuditResult(name, 1, "μ", 0, 0 if refusals[0] == refusals[1] else math.inf, refused=True)
-    pair[0].idle = pair[1].idle = _idle(pair[1])
-    scores: dict[Bench, list[float]] = {bench: [] for bench in pair}
-    for done in range(rounds):
-        for bench in pair[:: secrets.choice((1, -1))]:  # so that no drift of the machine passes for a leak
-            scores[bench].append(probe.reading(bench, bench.fresh(probe.sql)))
-        progress.report(name, done + 1, rounds)
-    claim = _claim(pair[0], probe.excess)
-    measured = lower_bound(scores[pair[0]], scores[pair[1]], partial(claim.needed, "μ"), risk)
-    return AuditResult(name, rounds, "μ", claim.loss, measured)
+def _played(games: Sequence[_Game], title: str, rounds: int) -> dict[str, AuditResult]:
+    with ThreadPoolExecutor(len(games)) as pool:
+        for done in range(-1, rounds):  # the first fills caches and starts mechanisms, and is not scored
+            progress.report(title, max(done, 0), rounds)
+            orders = {game: game.benches[:: secrets.choice((1, -1))] for game in games if not game.is_over}
+            scores = {}
+            for turn in range(2):
+                readings = {}
+                for game, benches in orders.items():
+                    bench = benches[turn]
+                    readings[bench] = pool.submit(game.probe.reading, bench, bench.fresh(game.probe.sql))
+                    wait([readings[bench]], _ALONE_SECONDS)
+                scores |= {bench: reading.result() for bench, reading in readings.items()}
+            for game in orders:
+                costs = game.benches[0].new_costs()
+                if done >= 0:
+                    game.score(*(scores[bench] for bench in game.benches), costs)
+    return {game.probe.name: game.result() for game in games}
 
 
-def _refusal(probe: Probe, bench: Bench) -> tuple[str, str | None] | None:
-    try:
-        bench.is_stored(bench.fresh(probe.sql))
-    except Refused as refusal:
-        return refusal.message, refusal.hint
-    return None
+class _Game:
+    """One probe's rounds. They end early once the rest could no longer show a leak."""
 
+    def __init__(self, probe: Probe, pair: Sequence[Service], rounds: int, risk: float) -> None:
+        self.probe, self.name, self._rounds, self._risk = probe, f"timing.{probe.name}", rounds, risk
+        price, statements = PRICE * probe.price, rounds + _WARM_UP
+        self.benches = [Bench(service, probe.name, price, statements, probe.settings) for service in pair]
+        self._wins = [0, 0]  # the rounds in which each gateway was the slower
+        self._strength = self._delta = self.delay = 0.0
+        self._refusals = list(map(self._refusal, self.benches))
+        if probe.reading in (impatient, retried) and not any(self._refusals):
+            absent, sql = self.benches[1], "SELECT count(*) FROM few WHERE {new}"
+            idle = statistics.median(stopwatch(absent, absent.fresh(sql)) for _ in range(5))
+            for bench in self.benches:
+                bench.idle = idle
 
-def _idle(bench: Bench) -> float:
-    sql = "SELECT count(*) FROM twins WHERE {new}"
-    return statistics.median(stopwatch(bench, bench.fresh(sql)) for _ in range(_PILOT))
+    def _refusal(self, bench: Bench) -> tuple[str, str | None] | None:
+        try:
+            self.delay = bench.quote(bench.fresh(self.probe.sql)).delay
+        except Refused as refusal:
+            return refusal.message, refusal.hint
+        return None
 
+    def score(self, present: float, absent: float, costs: Sequence[Cost]) -> None:
+        """The claim is what the ledger took for delays. No score uses an answer, so the rest is left out."""
+        self._wins[secrets.randbelow(2) if present == absent else present < absent] += 1
+        delays = [  # a selection of keys has a δ too, but a larger part of the price
+            (float(cost.base.mu_squared), float(cost.delta))
+            for cost in costs
+            if isinstance(cost, Approximate) and isinstance(cost.base, Gaussian)
+            if cost.base.mu_squared <= 1.01 * _STRENGTH**2
+        ]
+        excess = self.probe.excess
+        self._strength = max(self._strength, excess * math.sqrt(sum(amount for amount, _ in delays)))
+        self._delta = max(self._delta, excess * sum(delta for _, delta in delays))
 
-def _claim(bench: Bench, excess: int) -> Claim:
-    """What the ledger took for one delay. No score uses an answer, so the rest of the price is left out."""
-    runs = [costs for item in bench.charges() if (costs := _delay_of(item.costs))]
-    strength = max((math.sqrt(base.mu_squared) for base, _ in runs), default=0)
-    return Claim("μ", excess * strength, excess * float(max((delta for _, delta in runs), default=0)))
+    def _shown(self, wins: int) -> float:
+        """The person may make a statement slower or faster, so each has half of the risk."""
+        return paired_bound(wins, self._rounds, self._delta, self._risk / 2)
 
+    @property
+    def _has_power(self) -> bool:
+        return self._shown(self._rounds) > self._strength
 
-def _delay_of(costs: Sequence[object]) -> tuple[Gaussian, float] | None:
-    """A selection of keys has a δ too, but a larger part of the price."""
-    found = [(it.base, float(it.delta)) for it in costs if isinstance(it, Approximate)]
-    share = PRICE * float(1 - STRENGTH_KEPT**2) * 1.01
-    return next(((b, d) for b, d in found if isinstance(b, Gaussian) and b.mu_squared <= share), None)
+    @property
+    def is_over(self) -> bool:
+        if any(self._refusals):
+            return True
+        return self._has_power and self._shown(self._rounds - min(self._wins)) <= self._strength
+
+    def result(self) -> AuditResult:
+        if any(self._refusals):
+            is_alike = self._refusals[0] == self._refusals[1]
+            return AuditResult(self.name, 1, "μ", 0, 0 if is_alike else math.inf, refused=True)
+        # Rounds that were not played count as lost, so that stopping early keeps the bound valid.
+        found = AuditResult(self.name, sum(self._wins), "μ", self._strength, self._shown(max(self._wins)))
+        return replace(found, could_leak=self._has_power, is_known_gap=self.probe.is_known_gap)

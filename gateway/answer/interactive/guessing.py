@@ -149,8 +149,14 @@ class Guessing(Route):
         return max(self.allowance() + epoch.calm(self.calm_tests), _LEAST_THRESHOLD)
 
     def due(self) -> list[QueryBatch]:
-        """An epoch is checked and charged as it opens, and only `measure` can tell whether one must."""
-        return []
+        """Those that a check would scan. An epoch itself is checked and charged as it opens."""
+        self.epochs.refresh()
+        is_checked = not self.measured_keys() and (self.epochs.state.epoch or self.next_epoch())
+        return self._scanned() if is_checked else []
+
+    def _scanned(self) -> list[QueryBatch]:
+        statistics = self.statistics()
+        return [it.batch for name, it in self.parts.items() if not isinstance(statistics[name], Subtotals)]
 
     def measure(self, table: Table, earlier: Sequence[EstimatedTable]) -> dict[QueryBatch, BatchAnswers]:
         control = self.statement.public.control
@@ -183,6 +189,8 @@ class Guessing(Route):
             self.epochs.start(totals, marginals, request, first, self.start_notes())
         elif state.epoch is not None:
             self.gate.require_room(request)  # before the test, so that a denial says nothing of its verdict
+            if self.gate.runs and (scanned := self._scanned()):  # each scan is charged for its delay
+                self.statement.check(scanned)
             self._test(Epoch.read(state.epoch))
         elif 0 < state.answer_due - time.time() <= ANSWER_SECONDS:
             time.sleep(0.01)  # another process is storing an answer, which may serve or improve the guess

@@ -33,6 +33,7 @@ from gateway.util.waiting import wait_for
 T = TypeVar("T")
 
 _MOST_BYTES = 32_000_000  # that one person may add to the engine's memory, and a hundredth of its limit
+_PAST_FORECAST = 2  # times that, once it is charged: the free refusal rests on a forecast of the trees
 
 
 @dataclass
@@ -85,7 +86,7 @@ class Clock:
             raise Unpaid("private data would be read outside a timed run")
         bound = self.trees.bound(tree, run.kept)
         if self.waits:
-            self.check_memory(bound)
+            self.check_memory(bound, _PAST_FORECAST)
         if run.engine is None:
             run.delay = run.pay()
             # A snapshot's tables are dropped before the delay. A live source keeps its transaction.
@@ -95,8 +96,8 @@ class Clock:
         run.seconds += bound.work.seconds
         return run.engine.run(self.trees.to_run(tree), control)
 
-    def check_memory(self, bound: Bound) -> None:
-        if not (bound.work.bytes <= self.most_bytes and math.isfinite(bound.work.seconds)):
+    def check_memory(self, bound: Bound, slack: float = 1) -> None:
+        if not (bound.work.bytes <= slack * self.most_bytes and math.isfinite(bound.work.seconds)):
             raise TooLarge(
                 f"one person's rows could take more than {self.most_bytes / 1e6:.3g} MB of memory"
                 + (f", since {bound.multiplier} multiplies them" if bound.multiplier else ""),

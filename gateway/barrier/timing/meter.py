@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from accountant import Accountant, Balances, Cost, Exposure, Request, Standing, State, StateConflict
 from gateway.barrier.balances import Account
@@ -24,8 +24,6 @@ from gateway.barrier.reader import PrivateReader
 from gateway.barrier.stored import LOST, stamped
 from gateway.barrier.timing.clock import Clock
 from gateway.barrier.timing.delay import Delay
-
-T = TypeVar("T")
 
 
 class TimedMeter(Meter):

@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Literal
 
 from accountant import Request
-from adapters.tree import Column, Relation
+from adapters.tree import Column, Relation, Sort, SortKey
 from gateway.barrier import bounding
 from gateway.barrier.bounding import Amount, Grid, Term
 from gateway.barrier.cells import Cells
@@ -60,7 +60,8 @@ class Runs:
         private = self._reader.within(days).checked(rows)
         terms = [Term(Amount("sum" if it.type.is_number else "count", it), Grid(-20, 1)) for it in values]
         if not isinstance(places, Cells):
-            trees = [key_votes(private, places, Ballot(1, 1, 1, 2))]
+            votes = key_votes(private, places, Ballot(1, 1, 1, 2))
+            trees: list[Relation] = [Sort(votes, tuple(map(SortKey, votes.columns[:-1])))]
         elif form == "limits":
             amounts = [term.amount for term in terms]
             sizes = in_cells(private, places, amounts, 2, keep=True)

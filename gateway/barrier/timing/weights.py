@@ -28,6 +28,12 @@ class Weight(NamedTuple):
     batch: float = 0  # for a batch of rows, however few
     rare: float = 0  # for each batch, where one row can be all that makes the engine go there
     size: float = _NUMBER_BYTES  # of the value
+    guarded: float = 0  # the part of `batch` that is in `rare` too
+
+    @property
+    def if_reached(self) -> float:
+        """For each batch, if one row can be all that makes the engine compute the whole expression."""
+        return self.batch - self.guarded + self.rare
 
 
 class _Rate(NamedTuple):
@@ -79,11 +85,11 @@ def weight(expr: Expr, size_of: Callable[[Column], float], rows_of: Callable[[Su
                 tests = [visit(test) for test, _ in part.arms]
                 results = [*(visit(result) for _, result in part.arms), visit(part.otherwise)]
                 batch = 150 * len(results) + sum(it.batch for it in (*tests, *results))
-                rare = sum(it.batch + it.rare for it in tests[1:]) + sum(it.rare for it in tests[:1])
+                rare = sum(it.if_reached for it in tests[1:]) + sum(it.rare for it in tests[:1])
                 return Weight(
                     5 + sum(it.row for it in tests) + max(it.row for it in results),
                     batch,
-                    rare + 150 + max(it.batch + it.rare for it in results),
+                    rare + 150 + max(it.if_reached for it in results),
                     max(it.size for it in results),
                 )
             case Subquery():
@@ -111,10 +117,14 @@ def _of_call(call: Call, args: list[Weight]) -> Weight:
     times = len(args) / 2 if call.op in ("in", "least", "greatest", "concat", "concat_ws") else 1
     row = rate.row * times + rate.byte * handled + sum(arg.row for arg in args)
     batch = rate.batch * (1 if call.op == "in" and len(args) > 8 else times) + sum(arg.batch for arg in args)
-    rare = sum(arg.rare + arg.batch * (call.op in _CONDITIONAL) for arg in args)
+    rare, guarded = sum(arg.rare for arg in args), sum(arg.guarded for arg in args)
+    if call.op in _CONDITIONAL:  # one operand is always computed, but the engine may reorder AND and OR
+        sure = [arg.batch - arg.guarded for arg in args]
+        skippable = sum(sure) - (sure[0] if call.op == "coalesce" else min(sure))
+        rare, guarded = rare + skippable, guarded + skippable
     if _can_raise(call):
         rare += _FAILURE + _BATCH * (batch + row)
-    return Weight(row, batch, rare, size)
+    return Weight(row, batch, rare, size, guarded)
 
 
 def _rate(call: Call) -> _Rate:
