@@ -4,6 +4,17 @@
 
 Each engine is started on loopback. Times are the best of several runs: by the clock, and as the CPU time of
 the engine and this process together, which other work on the machine disturbs less.
+
+Scaled up from two cores and data in memory, a new statement on a billion rows would take these core-seconds:
+
+| rows | PostgreSQL | Spark |
+|---|---|---|
+| one a person, in a few groups | 350 | 250 |
+| ten a person, in total | 450 | 800 |
+| ten a person, in a few groups | 2,000 | 2,700 |
+
+Finding limits or keys privately reads the rows once more for each. PostgreSQL groups by person largely on
+one core. The gateway's own share is 0.03 s on PostgreSQL and 0.3 s on Spark, at any size.
 """
 
 import argparse

@@ -1,4 +1,10 @@
-"""How large a statement is once written out, found in one pass so that a vast one is refused at once."""
+"""How large a statement is once written out, found in one pass so that a vast one is refused at once.
+
+The limit on expressions counts a WITH query at each use, and a column of a private subselect wherever it is
+named. It counts the first operand of BETWEEN twice, that of `CASE x WHEN` once for each arm, and a result
+column again where GROUP BY or ORDER BY names it. The input of ROLLUP, CUBE or GROUPING SETS counts once for
+each set, unless it is a grouping across people with no other below it.
+"""
 
 from __future__ import annotations
 

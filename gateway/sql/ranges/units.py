@@ -23,8 +23,8 @@ def is_linear(type: Type) -> bool:
 
 def plain(number: float | Fraction | Decimal) -> float:
     """The nearest float, or an int where that is exact or nearer. It never reverses an order."""
-    if isinstance(number, float) or type(number) is int:
-        return number
+    if isinstance(number, int | float):
+        return +number  # a bool becomes an int
     if isinstance(number, Decimal) and not number.is_finite():
         return float(number)
     nearest = round(number)
