@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
 from gateway.errors import Refused
@@ -34,7 +35,8 @@ class Serving(Protocol):
 
 def bound_again(service: Serving, query: PreparedQuery, caller: Caller) -> PreparedQuery:
     """The statement, prepared again under this service's policy. The service's cache makes that cheap."""
-    bound = service.prepare(query.sql, caller, query.declared_oids)
+    variables = {**caller.variables, "timezone": query.written_in.name}  # its literals stay in that zone
+    bound = service.prepare(query.sql, replace(caller, variables=variables), query.declared_oids)
     if (bound.columns, bound.parameter_oids) != (query.columns, query.parameter_oids):
         raise Refused(
             "cached plan must not change result type",  # drivers know PostgreSQL's words

@@ -138,6 +138,16 @@ def test_parameters_errors_and_the_catalog_cross_over(server):
         assert raised.value.diag.statement_position == "12" and "age" in raised.value.diag.message_hint
 
 
+def test_a_prepared_statement_keeps_its_view_and_the_zone_of_its_literals(server):
+    with server.connect("ann") as connection:
+        connection.execute("SET TIME ZONE 9; CREATE TEMP VIEW young AS SELECT * FROM people WHERE age < 30")
+        connection.execute(
+            "PREPARE p AS SELECT count(*), extract(epoch FROM TIMESTAMPTZ '1970-01-01') FROM young"
+        )
+        connection.execute("SET TIME ZONE 'Europe/Paris'")
+        assert connection.execute("EXECUTE p").fetchall() == [(30, -9 * 3600)]
+
+
 def test_a_sign_in_the_history_and_the_metrics_cover_both_workers(server):
     before = server.metric('gateway_statements_total{outcome="run"}')
     for name in ("ann", "bob"):
