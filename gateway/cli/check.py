@@ -189,7 +189,7 @@ def _column_row(
     unparsed = unfit.get(column.name, 0)
     counts = ("" if count is None else f"{count:,}" for count in (nulls - unparsed, unparsed, *outside))
     declared = counted(len(column.values), "value") if column.values else limits
-    return [column.name, type_name(column.type), declared, *counts]
+    return [column.name, "timestamptz" if column.always_zoned else type_name(column.type), declared, *counts]
 
 
 def _misfits(table: TableSchema, fit: TableFit, found: Source) -> Iterator[str]:

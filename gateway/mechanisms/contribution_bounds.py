@@ -2,6 +2,25 @@
 
 Each person has one vote, in bins of which there are four to a doubling. The bound is chosen from the noisy
 votes alone, so a poor choice costs accuracy and no privacy.
+
+The histogram takes an eighth to a fifth of an aggregate's price, and the bound is the one that should give
+the least total error, of noise and of what it cuts. Under `gateway.bounds = 'best'` the planner decides so:
+
+- There is no histogram for a count with one row a person, for a count of people who can be in at most four
+  groups, or for one whole number a person whose range is at most 128.
+- With more than four groups, a rough count for 3% of the price tells how many groups share what is cut.
+- `ORDER BY` a count or a sum `DESC`, with a `LIMIT` of under a fifth of the groups, takes a lower bound. Its
+  stored answer also serves the statement without the `LIMIT`, and the other way round.
+- `avg` scales people down as its count does. Its sum is taken around the floor with a bound of its own, or
+  around the middle of the declared range, whichever has less noise.
+- The parts of a spread or a regression share the count's bound and keep their declared ranges, since cutting
+  squares would remove the spread.
+- A count or a sum that is only divided by another is scaled down with its divisor, so that a person who is
+  cut keeps their own ratio.
+- The declared bound stays where people seem heaped at it, or where a lower one would save little noise.
+
+A later statement over the same rows and groups uses the histogram again, at up to three times the price.
+Where each person is in one group, it serves every grouping of those rows.
 """
 
 from __future__ import annotations

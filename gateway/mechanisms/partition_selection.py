@@ -1,7 +1,12 @@
 """Finding the group keys that many people hold, where no public list of them exists.
 
 It uses weighted thresholding (Gopi et al. 2020). A person votes for their first keys in order, up to a limit.
-Where each person has one row, the votes are the groups' counts too, unless an average divides by them.
+
+In two cases one release gives both the keys and a count. Where each person is in one group, the votes are the
+count of people, which is `count(*)` if each has one row. Where the count's limit is found privately, the
+threshold is on that count if people are of about one size; otherwise it is on people, and the votes and the
+count each get half of the price. The count is measured apart if an average divides by it, or if population
+margins are asked for.
 """
 
 from __future__ import annotations

@@ -1,6 +1,18 @@
 """How many rows, groups or values of a relation one person may have before they are clipped.
 
 A wrong figure costs only accuracy.
+
+The lowest figure that applies is taken, through any depth of subqueries, and for each aggregate with its own
+FILTER or CASE. A join has the product of its sides' limits, where a side that is met by its unique key counts
+1 and a public table its largest fan-out; a range join to public dates counts the dates in one range. EXISTS,
+IN and an anti-join keep the outer side's limit, and UNION ALL adds its parts'. A grouping with the unit has
+the combinations that its other keys can take for one person, and `row_number() <= k` has k for each
+partition; `rank()` gives no limit, because of ties. A sum of each person's own counts or sums has the limit
+of the rows that went into them.
+
+A key has one value for a person if the unit fixes it. Otherwise it has as many as its declared values, its
+bounds and WHERE allow. Without `max_rows` such a figure serves only up to 4 rows, and beyond that the limit
+is found privately.
 """
 
 from __future__ import annotations

@@ -62,7 +62,13 @@ def _text(node: Expr | Fold, depth: int, *, operand: bool = False) -> str:
             return total.name
         case Call(op="cast") if node.type.clock and len(used := free_columns(node)) == 1:
             return f"{_text(used.pop(), depth)}::time"
-        case Call(op="cast"):
+        case Call(op="sub", args=(time, Call(op="sub", args=(_, Call(op="date_trunc") as start)))) if (
+            getattr(start.args[1], "op", "") == "to_zone"  # an hour on a zone's clock
+        ):
+            return _text(replace(start, args=(start.args[0], time)), depth)
+        case Call(op="to_zone" | "from_zone" | "stored_moment") if node.type == node.args[0].type:
+            return _text(node.args[0], depth, operand=operand)  # the session's zone, which nobody wrote
+        case Call(op="cast" | "relabel"):
             return _text(node.args[0], depth, operand=operand)
         case Call(op="extract", args=(Literal(value=field), time)) if depth:
             return f"extract({field} FROM {_text(time, depth - 1)})"

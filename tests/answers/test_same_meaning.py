@@ -17,7 +17,7 @@ TEXT = (
 )
 PAIRS = {name: pair for name, *pair in re.findall(r"-- pair: ([^\n]*)\n(.*?);(.*?);", TEXT, re.S)}
 UNDER_BEST = ["the share in one country, as a ratio"]
-APART = {  # as docs/sql.md says
+APART = {  # docs/sql.md gives the better forms
     "the usual order, as a ratio": 2,
     "the share of large orders, as a ratio": 2.2,
     "the share who bought, as a ratio": 2.5,

@@ -16,12 +16,18 @@ from gateway.formats.values import to_text
 from gateway.session import Session
 from gateway.sql.time_zones import time_zone
 from tests.engines.sources import PostgreSQL
+from tests.publishing.support import EXACT, publish
 from tests.support import growing, moments
 from tests.support.compare import margins_of
 from tests.support.gateway import serving
 
 QUERIES = int(os.environ.get("GENERATED_QUERIES", 80))
 POLICY_ZONES = ["UTC", "Europe/Paris"]
+PAIRS = [  # of the policy's zone and the session's
+    (own, zone)
+    for at, zone in enumerate(moments.ZONES)
+    for own in (POLICY_ZONES[::-1] if QUERIES > 80 else [POLICY_ZONES[at in (0, 1, 4, 7)]])
+]
 EXPRESSIONS = r"""
     at ; at::date ; at::timestamp ; at::time ; at::text ; 'at ' || at ; concat(at, wall) ; wall::timestamptz
     day::timestamptz ; written::timestamptz ; written::timestamp ; date(at) ; coalesce(at, wall, day)
@@ -119,13 +125,10 @@ def plain(text):
     return float(text) if text and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text) else text
 
 
-def zone_pairs(quick):
-    """Each policy's zone with each session's. All but the `quick` pair are integration tests."""
-    pairs = [(own, zone) for own in POLICY_ZONES for zone in moments.ZONES]
-    return [pytest.param(*it, marks=() if it == quick else pytest.mark.integration) for it in pairs]
-
-
-@pytest.mark.parametrize(("policy_zone", "zone"), zone_pairs(("Europe/Paris", "America/New_York")))
+@pytest.mark.parametrize(
+    ("policy_zone", "zone"),
+    [PAIRS[0], *(pytest.param(*it, marks=pytest.mark.integration) for it in PAIRS[1:])],
+)
 def test_expressions_and_series(analysts, reference, policy_zone, zone):
     analyst, texts = analysts(policy_zone, zone), re.split(r"\s+;\s+|\s*\n\s*", EXPRESSIONS.strip())
     if zone == "America/Santiago":  # its hours have had two names
@@ -156,8 +159,7 @@ def assert_same_groups(analyst, reference, zone, sql):
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize("policy_zone", POLICY_ZONES)
-@pytest.mark.parametrize("zone", moments.ZONES)
+@pytest.mark.parametrize(("policy_zone", "zone"), PAIRS)
 def test_generated_queries(analysts, reference, policy_zone, zone):
     draw, analyst = random.Random(policy_zone + zone), analysts(policy_zone, zone)
     for _ in range(QUERIES // 16):
@@ -237,6 +239,28 @@ def test_made_up_rows_have_moments_too(analysts):
     for table, settings in (("synthetic.log", {}), ("log", {"previews": "synthetic"})):
         rows = analyst.rows(f"SELECT at, at::timestamp FROM {table} WHERE at IS NOT NULL LIMIT 5", **settings)
         assert [local - at for at, local in rows] == [timedelta(hours=9)] * 5
+
+
+@pytest.mark.integration
+def test_a_noisy_moment_keeps_its_margin_on_any_clock(analysts):
+    result = analysts("Europe/Paris", "Asia/Tokyo").ask("SELECT median(at), median(at)::timestamp FROM log")
+    ((moment, local),), ((margin, same),) = result.rows, result.margins
+    assert local - moment == timedelta(hours=9) and margin == same is not None
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("own", POLICY_ZONES)
+def test_a_publication_serves_the_days_of_the_policy_alone(tmp_path, reference, own):
+    config = moments.write_files(tmp_path, moments.rows(), own)
+    config.write_text(config.read_text() + '[tables.log.publish]\ncolumns = ["at"]\n')
+    sql = "SELECT date_trunc('month', at), count(*) FROM log WHERE at >= '2024-09-01' GROUP BY 1 ORDER BY 1"
+    with serving(config) as gateway:
+        publish(gateway, "log", EXACT)
+        analyst = gateway.exact()
+        assert printed(analyst.ask(sql, mechanism="published"), own) == theirs(reference, own, sql)
+        analyst.zone = "Asia/Tokyo"
+        with pytest.raises(Refused, match=r"cuts through a published bin|the policy's time zone"):
+            analyst.ask(sql, mechanism="published")
 
 
 DASHBOARD = [

@@ -224,4 +224,4 @@ def test_the_manual_lists_exactly_the_functions():
     page = (Path(__file__).parents[2] / "docs" / "functions.md").read_text()
     section = page.split("\n## Functions\n")[1].split("\n## ")[0]
     first_cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
-    assert {name for cell in first_cells for name in re.findall(r"`(\w+)\(", cell)} == set(FUNCTIONS)
+    assert {name for cell in first_cells for name in re.findall(r"`(\w+)`", cell)} == set(FUNCTIONS)

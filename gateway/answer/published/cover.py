@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, cast
 
@@ -33,6 +34,7 @@ from gateway.barrier import Axis
 from gateway.errors import Refused
 from gateway.models.publication import Names, Publication
 from gateway.plan.model import QueryBatch
+from gateway.policy.schema import in_utc
 from gateway.queries.labels import label
 from gateway.queries.normal import flatten
 from gateway.queries.objects import ValueQuery
@@ -139,8 +141,15 @@ class Cover:
 
     def _require_columns(self, exprs: Iterable[Expr]) -> None:
         publication = self.publication
-        published = {_column(column.name, column.type) for column in publication.columns}
-        if missing := sorted(column.name for column in _columns(exprs) - published):
+        published = {(column.name, column.type) for column in publication.columns}
+        read = {(column.name, replace(column.type, zoned=False)) for column in _columns(exprs)}
+        missing = sorted(name for name, _ in read - published)
+        if moment := next((name for name, _ in published if in_utc(name) in missing), None):
+            raise NotCovered(
+                f"the publication counts {moment} on the clock of the policy's time zone",
+                hint="Use whole days of that zone, which RESET TIME ZONE usually returns to.",
+            )
+        if missing:
             raise NotCovered(
                 f'the publication of "{publication.table}" lacks the column{"s" * (len(missing) > 1)} '
                 + ", ".join(missing),

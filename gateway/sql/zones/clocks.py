@@ -14,7 +14,6 @@ from adapters.tree import Call, Expr, Literal
 from adapters.types import (
     BIGINT,
     DOUBLE,
-    INTEGER,
     INTERVAL,
     TEXT,
     TIMESTAMP,
@@ -111,7 +110,8 @@ def seconds_ahead(moment: Expr, zone: TimeZone) -> Expr:
     local, utc = (
         Call(wide, "extract", (build.text("epoch"), it)) for it in (to_reading(moment, zone), moment)
     )
-    return build.cast(build.cast(build.apply("sub", local, utc), INTEGER), BIGINT)
+    ahead = build.cast(build.apply("sub", local, utc), BIGINT)
+    return build.apply("mod", ahead, build.integer(16 * 3600))  # no offset reaches that; this tells its range
 
 
 def offset_written(moment: Expr, zone: TimeZone, *, with_seconds: bool) -> Expr:

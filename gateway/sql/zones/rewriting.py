@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
 from adapters import build
 from adapters.tree import (
@@ -68,7 +68,6 @@ class _Rewriter:
         self._zone, self._stored, self._schema = zone, stored, schema
         self._parameters, self._fold = parameters, fold
         self._uses: dict[Column, Expr] = {}  # what stands for a column, above the relations visited so far
-        self._companions: dict[Column, Column] = {}
         self._done: dict[int, tuple[Relation, Relation, dict[Column, Expr]]] = {}
 
     def closed(self, node: Relation) -> Relation:
@@ -147,16 +146,13 @@ class _Rewriter:
             if column.type.zoned and zone != UTC_ZONE and not node.table.startswith(f"{OWN_SCHEMA}."):
                 exact = to_moment(column, zone)
                 if node.table in self._schema:
-                    fields.append((utc := self._companion(column), in_utc(name)))
+                    fields.append((utc := build.new_column(TIMESTAMPTZ, column.name), in_utc(name)))
                     is_sure = self._schema[node.table].column(name).stored_with_zone
                     # A text without an offset is the same in both columns, and is a reading.
                     exact = utc if is_sure else build.when(build.holds("eq", utc, column), exact, utc)
                 uses[column] = Call(TIMESTAMPTZ, "stored_moment", (column, build.text(zone.key), exact))
         self._define(node.columns, uses)
         return replace(node, fields=tuple(fields))
-
-    def _companion(self, column: Column) -> Column:
-        return self._companions.setdefault(column, build.new_column(TIMESTAMPTZ, column.name))
 
     def _series(self, node: Series) -> Relation:
         zone = self._zone
@@ -193,14 +189,16 @@ class _Rewriter:
         for column, expr in items:
             value = self._visit(expr)
             if not ((found := reading_of(value)) and may_lift(value) and free_columns(value)):
-                changed.append((column, value))
+                if expr == column != value:  # one name must not stand for both the reading and the moment
+                    uses[column] = build.new_column(column.type, column.name)
+                changed.append((cast(Column, uses.get(column, column)), value))
                 continue
             reading, zone = found
             changed.append((column, reading))
             if value.op == "from_zone":
                 uses[column] = to_moment(_marked(column, is_midnight(reading)), zone)
                 continue
-            changed.append((exact := self._companion(column), value.args[2]))
+            changed.append((exact := build.new_column(TIMESTAMPTZ, column.name), value.args[2]))
             uses[column] = replace(value, args=(column, value.args[1], exact))
         self._define([column for column, _ in items], uses)
         return tuple(changed)
