@@ -203,6 +203,8 @@ def _slopes(call: Call, errors: Sequence[Error | None], let: Let) -> Sequence[Ex
     match call.op:
         case "cast" | "round" | "floor" | "ceil" | "trunc" | "nullif":
             return [ONE]
+        case "to_zone" | "from_zone" if call.type == call.args[0].type:  # the session's zone
+            return [ONE]
         case "add" | "extract":
             return [ONE, ONE]
         case "sub":
