@@ -204,6 +204,13 @@ def test_a_statement_that_cannot_be_done_in_a_zone_is_refused_alone(analysts):
     assert last(session, "SHOW timezone") == [["America/Santiago"]] and analyst.spent == spent
 
 
+@pytest.mark.integration
+def test_a_statement_that_a_zone_makes_too_large_is_refused(analysts):
+    items = ", ".join(f"to_char(at + INTERVAL '{n} days', '{'OF ' * 60}')" for n in range(40))
+    with pytest.raises(Refused, match="adds more than 50,000 operations"):
+        analysts("Europe/Paris", "Asia/Tokyo").ask(f"SELECT {items} FROM samples")
+
+
 def last(session, script):
     *_, reply = session.run(script)
     return list(texts_of(reply.result)[1])
@@ -228,7 +235,10 @@ def test_a_column_without_the_type_is_a_timestamp_only_in_the_zone_of_the_policy
         ]
         assert last(session, f"SET TIME ZONE 9; {first}") == [["2024-03-09 23:00:00+09"]]
         assert last(session, "EXECUTE p") == [["2024-03-09 23:50:00"]]  # its type and its literal stay
-        assert last(session, "SELECT min(at)::timestamp FROM v") == [["2024-03-09 23:00:00"]]
+        assert last(session, "SET search_path = synthetic; EXECUTE p") == [["2024-03-09 23:50:00"]]
+        assert last(session, "RESET search_path; SELECT min(at)::timestamp FROM v") == [
+            ["2024-03-09 23:00:00"]
+        ]
         described = "SELECT DISTINCT data_type FROM information_schema.columns WHERE column_name = 'at'"
         assert last(session, f"DROP VIEW v; {described}") == [["timestamp with time zone"]]
 

@@ -20,6 +20,8 @@ def test_a_column_with_a_zone_is_drafted_as_one_and_printed_in_the_session_zone(
         text.replace("seen.type", "seen.min = 2024-07-01T12:00:00Z\nseen.max = 2024-08-01\nseen.type")
     )
     add_analyst(config, "analyst")
+    script = "SET TIME ZONE -7; SELECT seen::date, count(*) FROM t WHERE seen < '2024-07-03' GROUP BY 1"
+    assert gateway("check", "--queries", "-", stdin=script.encode()).status == 0
     for format in ("table", "csv", "json"):
         sql = "SET TIME ZONE -7; SELECT min(seen) FROM t"
         assert "2024-07-01 05:00:00-07" in gateway("query", sql, "--as", "analyst", "-f", format).out

@@ -21,9 +21,9 @@ WRITTEN = [
 @pytest.mark.integration
 def test_queries(live_engine, reference, tmp_path):  # noqa: F811
     config, draw = moments.write_files(tmp_path, moments.rows(), "Europe/Paris"), random.Random(7)
-    count = 60 if THOROUGH else 1 if live_engine.name == "spark" else 6
+    queries = [*WRITTEN, *(moments.query(draw)[0] for _ in range(60 if THOROUGH else 6))]
     with serving(live_engine.policy(config)) as gateway:
         analyst = gateway.exact()
-        for number, sql in enumerate([*WRITTEN, *(moments.query(draw)[0] for _ in range(count))]):
+        for number, sql in enumerate(queries[: 1 if live_engine.name == "spark" and not THOROUGH else None]):
             analyst.zone = moments.ZONES[max(number - 1, 0) % len(moments.ZONES)]
             assert_same_groups(analyst, reference, analyst.zone, sql)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
+from typing import cast
 
 from adapters.types import Value
 from gateway.caller import Caller
@@ -17,6 +18,7 @@ from gateway.policy.load import decoded
 from gateway.result import Result
 from gateway.service import Service
 from gateway.service.statements import DataQuery, PreparedQuery
+from gateway.service.zones import Zones
 from gateway.settings import Settings
 from gateway.sql.lexer import tokens
 from gateway.sql.split import MAX_SCRIPT_CHARACTERS, split
@@ -44,6 +46,7 @@ class Question:
     settings: Settings
     now: datetime
     seconds: float | None  # that it may take
+    variables: Mapping[str, str] = field(default_factory=dict)  # of the session, such as its time zone
 
 
 def read_script(path: Path) -> str:
@@ -120,7 +123,12 @@ class Recorder:
             or all(name not in schema or schema[name].public for name in body.tables)
         ):
             return self._service.execute(query, parameters, replace(caller, now=self._now))
+        if query.hides_moments and Zones.of(self.policy, caller).differ:  # it was prepared in another zone
+            query = self._service.prepare(query.sql, caller, query.parameter_oids)
+            body = cast(DataQuery, query.body)
         settings, body = body.settings(caller.settings), replace(body, hints={})
         seconds = caller.control.seconds_left()
-        self._noted = Question(replace(query, body=body), body, parameters, settings, self._now, seconds)
+        self._noted = Question(
+            replace(query, body=body), body, parameters, settings, self._now, seconds, caller.variables
+        )
         return Result(query.columns, [])

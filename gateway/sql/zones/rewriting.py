@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import islice
 from typing import Any, cast
 
 from adapters import build
@@ -24,8 +25,8 @@ from adapters.tree import (
     Subquery,
 )
 from adapters.types import TIMESTAMPTZ, Value
-from adapters.walk import N, children, free_columns, map_children
-from gateway.errors import Refused
+from adapters.walk import N, children, free_columns, map_children, walk
+from gateway.errors import Refused, TooComplex
 from gateway.own_tables import OWN_SCHEMA
 from gateway.policy.schema import Schema, in_utc
 from gateway.queries.relation import Grouping
@@ -35,6 +36,8 @@ from gateway.sql.time_zones import UTC_ZONE, TimeZone
 from gateway.sql.zones.calls import rewritten
 from gateway.sql.zones.clocks import is_midnight, reading_of, to_moment, to_reading
 from gateway.sql.zones.series import series_in
+
+MAX_ADDED = 50_000  # nodes
 
 
 def in_zone(
@@ -49,7 +52,13 @@ def in_zone(
 
     The tables hold their moments on the clock of the zone `stored`. Those in `schema` have them in UTC too.
     """
-    return _lowered(_Rewriter(zone, stored, schema, parameters, fold).closed(tree), _without_marks)
+    changed = _Rewriter(zone, stored, schema, parameters, fold).closed(tree)
+    if next(islice(walk(changed), sum(1 for _ in walk(tree)) + MAX_ADDED, None), None):
+        raise TooComplex(
+            f"the time zone {zone.name} adds more than {MAX_ADDED:,} operations to the statement",
+            hint="Convert each time once, with AT TIME ZONE in a subquery.",
+        )
+    return _lowered(changed, _without_marks)
 
 
 class _Rewriter:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import islice, takewhile
 
+from adapters.base import checkpoint
 from adapters.tree import Data, Expr, Literal, Relation, Rows, Series
 from adapters.types import TIMESTAMPTZ, Interval
 from gateway.errors import Refused, TooLarge
@@ -63,6 +64,7 @@ def _steps(moment: datetime, step: Interval, zone: TimeZone) -> Iterator[datetim
     """As in PostgreSQL each step starts from the last, so a skipped hour moves all that follow it."""
     try:
         while True:
+            checkpoint()
             yield moment
             if step.months:
                 moment = zone.moment(_months_after(zone.local(moment), step.months))
