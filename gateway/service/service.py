@@ -54,7 +54,7 @@ from gateway.service.zones import Zones, other_days_notices, schemas_by_zone
 from gateway.settings import PUBLISHED
 from gateway.sql.constant_folding import fold
 from gateway.sql.synthetic import default_schema
-from gateway.sql.time_zones import UTC_ZONE, TimeZone
+from gateway.sql.time_zones import UTC_ZONE, TimeZone, time_zone
 from gateway.sql.views import script_of, views_in
 from gateway.sql.zones.rewriting import in_zone, with_plain_comparisons
 from gateway.util.cache import Cache
@@ -178,7 +178,10 @@ class Service:
         written_in: TimeZone | None = None,
     ) -> PreparedQuery:
         views, zones = views_in(sql, caller.views), Zones.of(self.policy, caller)
-        zone, schema = written_in or zones.session, self._shown(zones.differ)
+        zone = time_zone(
+            (written_in or zones.session).key
+        )  # the cache must not pass on one analyst's spelling
+        schema = self._shown(zones.differ)
         key = sql, views, tuple(parameter_oids), granted, default_schema(caller.variables), zone, zones.differ
         if (query := self._prepared.get(key)) is not None:
             return query
@@ -203,7 +206,8 @@ class Service:
         self._rate.admit(caller.analyst)
         now = standing.tables, default_schema(caller.variables), views_in(query.sql, caller.views)
         if now != (query.granted, query.default_schema, query.views):
-            old, query = query, self._prepare(query.sql, caller, query.declared_oids, standing.tables)
+            then = replace(caller, variables={**caller.variables, "timezone": query.written_in.name})
+            old, query = query, self._prepare(query.sql, then, query.declared_oids, standing.tables)
             if query.columns != old.columns:
                 raise Refused("cached plan must not change result type", hint="Prepare it again.")
         zones = Zones.of(self.policy, caller)

@@ -26,6 +26,7 @@ from gateway.policy import Policy
 from gateway.policy.calendar import DAY, Seal, last_complete_day, local_now
 from gateway.result import Result
 from gateway.service import Service
+from gateway.service.zones import Zones
 from gateway.users import analyst_budget
 from gateway.workbench.public import PublicEngine
 
@@ -140,6 +141,7 @@ class Rehearsal(Service):
 
     def plan(self, question: Question) -> Plan:
         caller, seal = self._caller(question), self.seal(question.now)
+        zones = Zones.of(self.policy, caller)
         context = PlanContext(
             sealed(self.schema, seal),
             question.settings,
@@ -148,12 +150,20 @@ class Rehearsal(Service):
             PublicEngine(self._workbench, caller.control).rows,
             seal=seal,
             renew=self.policy.budget.renew,
+            zones=(zones.session, zones.policy),
         )
         return plan(self.tree(question), context)
 
     def _caller(self, question: Question) -> Caller:
         views = {view.name: view for view in question.query.views}
-        return Caller(self.analyst, question.settings, Control(question.seconds), question.now, views=views)
+        return Caller(
+            self.analyst,
+            question.settings,
+            Control(question.seconds),
+            question.now,
+            variables=question.variables,
+            views=views,
+        )
 
     def _renew(self) -> None:
         self.accountant.close()
