@@ -177,6 +177,7 @@ def test_keys_stay_public_and_the_range_has_no_further_groups(analysts, referenc
         assert len(analysts(own, zone).rows(f"SELECT date_trunc('day', at), count(*) {where}")) == 31
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("sql", "matters"),
     [

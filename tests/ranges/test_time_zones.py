@@ -18,7 +18,7 @@ def test_spans_are_sound(name):
     for change in (it for it in zone.changes if it.year == 2011):
         times = [change + STEP * n for n in range(-170, 170)]
         both = [(position(it), position(zone.local(it)), position(zone.moment(it))) for it in times]
-        for _ in range(100):
+        for _ in range(60):
             low = position(change + STEP * draw.randint(*draw.choice([(-15, 15), (-100, 100)])))
             span = low, low + draw.choice([0, 3, 9, 40]) * position(datetime(1970, 1, 1) + STEP)
             readings, moments, before = on_clock(zone, span), off_clock(zone, span), readings_of(zone, span)

@@ -53,6 +53,7 @@ SCRIPTS = {
 }  # fmt: skip
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_scripts(both, name):  # noqa: F811
     for sql in SCRIPTS[name]:

@@ -99,6 +99,8 @@ def truncated_within_day(unit: str, moment: Expr, zone: TimeZone) -> Expr:
     # Moved by `odd`, the zone's hours begin with those of UTC, which lets `time_grain` list them.
     odd = zone.offset(zone.changes[-1]) // timedelta.resolution % CLOCK[unit]
     even = moved("add", utc, odd)
+    if zone.rules.utcoffset(None) is not None:  # a fixed offset
+        return relabelled(moved("sub", start(even), odd), TIMESTAMPTZ)
     reading = Call(TIMESTAMP, "to_zone", (moved("sub", even, odd), build.text(zone.key)))
     first = build.apply("sub", even, Call(INTERVAL, "sub", (reading, start(reading))))
     return relabelled(moved("sub", first, odd), TIMESTAMPTZ)
