@@ -91,13 +91,6 @@ def _joined(table: str, times: int, test: str = "{} = 1") -> str:
     return f"SELECT count(*) FROM {table} t0 {joins} WHERE t0.id = {SOUGHT} AND t0.{{new}} AND {test}"
 
 
-def _set_operation(operator: str) -> str:
-    return (
-        "SELECT count(*) FROM (SELECT id, a FROM visits, generate_series(1, 8) AS a WHERE {new} "
-        f"{operator} SELECT id, age FROM few p WHERE {_FOUND}) AS t"
-    )
-
-
 def _replaced(text: str, times: int) -> str:
     return _replaced(f"replace({text}, 'a', 'aaaaaaaa')", times - 1) if times else text
 
@@ -134,8 +127,16 @@ _SWITCHES = (
         "empty_side",
         f"SELECT count(*) FROM {_EVERYBODY} AS v JOIN few p USING (id) WHERE {_FOUND} AND {_SLOW}",
     ),
-    Probe("intersect", _set_operation("INTERSECT")),
-    Probe("except", _set_operation("EXCEPT")),
+    Probe(
+        "intersect",
+        "SELECT count(*) FROM (SELECT id, a FROM visits, generate_series(1, 5) AS a WHERE {new} "
+        f"INTERSECT ALL SELECT id, age FROM few p WHERE {_FOUND}) AS t",
+    ),
+    Probe(  # an empty second side saves too little to be seen, so here the result is what is empty
+        "except",
+        f"SELECT count(*) FROM {_EVERYBODY} AS v JOIN "
+        f"(SELECT id FROM few EXCEPT SELECT id FROM few WHERE salary < 1000) AS p USING (id) WHERE {_SLOW}",
+    ),
     Probe(
         "derived_filter",
         "SELECT count(*) FROM visits v JOIN people p ON p.id = v.id AND v.zero = p.salary / 1000000 - 2 "
@@ -197,7 +198,7 @@ _OTHER_RUNS = (
     Probe("pmw", _ONLY_THEIRS, settings={"mechanism": "pmw"}),
 )
 _SIGNS = (
-    Probe("cancel", _multiplied(1_000_000), retried),
+    Probe("cancel", _multiplied(100_000, "few, generate_series(1, 50) b", "age + a + b"), retried),
     Probe("second_connection", _multiplied(400_000), watched),
     Probe("queue", _multiplied(300_000), queued),
     Probe("shared_draw", _multiplied(600_000), shared),
