@@ -232,7 +232,7 @@ def _value(value: Any, type: int) -> Any:
 
 def _in_postgresql_terms(error: Refused) -> Refused:
     if error.message.endswith(UNSUPPORTED):
-        return Refused(error.message, hint="The manual's page on the catalog says what is.")
+        return Refused(error.message, hint="Catalog queries can do only what PostgreSQL's clients need.")
     for noun, sqlstate in MISSING.values():
         if error.message.startswith(f'{noun} "'):
             return InvalidSql(error.message, sqlstate=sqlstate)

@@ -39,6 +39,7 @@ _VARIABLES = {
     "server_version": "15.0",
     "server_version_num": "150000",
 }
+_SHARED_TABLES: dict[int, TableRows] = {}  # large, and the same for every analyst
 _FIRST_TRANSACTION = datetime(2020, 1, 1)
 _TYPE_SYNONYMS = {"int": "int4", "decimal": "numeric", "float": "float8", "char": "bpchar"}
 
@@ -79,7 +80,8 @@ class PgContext:
         if relation.name in SESSION_ROWS:
             self.reusable = False
             return TableRows(relation, SESSION_ROWS[relation.name](self.caller))
-        if relation.oid not in (tables := self.snapshot.tables):
+        tables = _SHARED_TABLES if relation.name in ("pg_proc", "pg_type") else self.snapshot.tables
+        if relation.oid not in tables:
             rows = ROWS.get(relation.name)
             tables[relation.oid] = TableRows(relation, rows(self.snapshot) if rows else ())
         return tables[relation.oid]

@@ -261,3 +261,13 @@ LEFT JOIN (SELECT name, array_agg(version) AS versions FROM pg_available_extensi
 -- the rule behind a view
 SELECT rulename, bpchar(ev_type), ev_enabled, is_instead, split_part(pg_get_ruledef(oid), ' DO ', 1), int8(true::int)
 FROM pg_rewrite WHERE ev_class = 'gateway.budget'::regclass;
+
+-- running statements as Looker reads them
+SELECT pid AS id, query AS stmt, extract(seconds FROM query_start - now()) AS elapsed_time, pg_terminate_backend(pid)
+FROM pg_stat_activity WHERE usename = 'looker';
+
+-- changed tables as DataGrip reads them
+SELECT DISTINCT ON (c.oid) relname, relkind::char, (SELECT array_agg(inhparent::bigint ORDER BY inhseqno)::varchar
+    FROM pg_inherits WHERE inhrelid = c.oid), pg_get_partkeydef(c.oid), pg_get_expr(relpartbound, c.oid)
+FROM pg_class c JOIN pg_attribute a ON attrelid = c.oid
+WHERE c.oid = 'people'::regclass AND least(age(c.xmin), age(a.xmin)) <= greatest(age('3'::varchar::xid), -1);
