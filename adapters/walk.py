@@ -93,6 +93,8 @@ def rewrite(node: N, change: Callable[[Any], Any]) -> N:
         return change(current if type(current) in _LEAVES else map_children(current, visit))
 
     changed: N = visit(node)
+    # It refers to itself, so all that it can reach would wait for the garbage collector.
+    visit = None  # type: ignore[assignment]
     return changed
 
 
@@ -105,7 +107,10 @@ def substitute(node: N, replacements: Mapping[Any, Expr]) -> N:
             return replacements[current]
         return map_children(current, visit)
 
-    return visit(node) if replacements else node
+    changed: N = visit(node) if replacements else node
+    # As in `rewrite`, this ends a cycle of references.
+    visit = None  # type: ignore[assignment]
+    return changed
 
 
 def free_columns(node: Node) -> set[Column]:

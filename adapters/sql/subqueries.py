@@ -51,6 +51,8 @@ def hoisted(source: Relation, nodes: list[N], *, every: bool = False) -> tuple[R
         return map_children(node, lambda child: lift(child, still_bare))
 
     changed = [lift(node, not every) for node in nodes]
+    # It refers to itself, and so would keep the tree until the garbage collector comes.
+    lift = None  # type: ignore[assignment]
     return source, changed  # type: ignore[return-value]
 
 

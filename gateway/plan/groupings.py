@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 from adapters import build
 from adapters.tree import TRUE, Column, Expr, Fold, Join, Project, Relation, Scan, Subquery
@@ -48,12 +48,12 @@ class Groupings:
         self.contribution = Contribution(self.lineage, context.rows)
         self.declared = Declared(self.contribution)
         self.tables: list[Table] = []
-        self.inner = InnerAnswers(context.schema, self.margins)
-
-    def margins(self) -> Margins:
-        settings = self.context.settings
+        settings = context.settings
         aligned = settings.is_interactive or settings.population
-        return Margins(self.tables, self.caveats, aligned=aligned, published=settings.is_published)
+        self.margins = partial(
+            Margins, self.tables, caveats, aligned=aligned, published=settings.is_published
+        )
+        self.inner = InnerAnswers(context.schema, self.margins)
 
     def released(
         self, grouping: Grouping, *, for_result: bool, purpose: str = "", uses: Uses | None = None

@@ -67,6 +67,8 @@ def plan(tree: Relation, context: PlanContext) -> Plan:
         tree = cut(decorrelated(snapped(tree, schema, caveats, context.zones), context))
     elif Grouping in kinds:
         tree = cut(snapped(tree, schema, caveats, context.zones))
+    # It refers to itself, and so would keep the plan until the garbage collector comes.
+    cut = None  # type: ignore[assignment]
     tables, margins = tuple(groupings.tables), groupings.margins()
     result, priced = margins.finished(tree, columns), allocations(tables, context)
     picks, inner = tuple(margins.picks), tuple(groupings.inner.used)

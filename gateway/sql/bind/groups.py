@@ -50,6 +50,8 @@ def bind_groups(
     if clause is not None:
         check_args(clause, "expressions")
         factors = [sets_of(item) for item in clause.expressions]
+    # It refers to itself, and so would keep the scope until the garbage collector comes.
+    sets_of = None  # type: ignore[assignment]
     check_width(len(places), "GROUP BY")
     _check_count(prod(map(len, factors)))
     sets = [tuple(sorted(set(chain(*chosen)))) for chosen in product(*factors)]
