@@ -103,7 +103,8 @@ class Filters:
         )
         left = 0 if left < 1e-9 else left  # what rounding down the noise's prices leaves over
         quota = f" of your quota of {100 * float(limit.amount / capacity):.4g}%" * of_quota
-        return f"{start}: this query costs {price:.4g}% of {whose}, and {left:.4g}% is left{quota}"
+        cost = f"{price:,.0f}" if 1000 <= price < 1e15 else f"{price:.4g}"
+        return f"{start}: this query costs {cost}% of {whose}, and {left:.4g}% is left{quota}"
 
 
 def _limit(budget: Budget, share: Fraction = Fraction(1)) -> Spent:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -14,6 +15,7 @@ from adapters.types import Row
 from gateway.answer.tables import EstimatedTable
 from gateway.estimates.assessment import Assessment
 from gateway.estimates.estimators import Forecast
+from gateway.mechanisms.fits import Coefficients
 from gateway.plan.model import GroupingSet, Plan
 from gateway.result import Notice
 from gateway.settings import Settings
@@ -105,6 +107,26 @@ def advice(folds: Iterable[tuple[GroupingSet, int]], settings: Settings, groups:
                 )
                 gains[hint] = limit / float(weight.bound or 1) * (_BY_BOUND if weight.kind == "sum" else 1)
     return max(gains, key=gains.__getitem__)
+
+
+def columns_without_margin(plan: Plan, rows: Sequence[Row], margins: Sequence[Row] | None) -> list[int]:
+    """The places of the columns in which a noisy value has no margin, and so could pass for exact."""
+
+    def has_margins_beside(number: int, place: int) -> bool:
+        estimators = plan.tables[number].sets[0].estimators
+        fit = estimators[place]
+        return isinstance(fit, Coefficients) and replace(fit, as_margins=True) in estimators
+
+    outputs = list(enumerate(plan.result.outputs))
+    lacking = {
+        at for at, one in outputs if not (one.margin or all(has_margins_beside(*it) for it in one.origins))
+    }
+    usual = [at for at, one in outputs if one.margin]
+    for row, widths in zip(rows, margins, strict=True) if margins else ():
+        for at in usual:
+            if widths[at] is None and row[at] is not None:
+                lacking.add(at)
+    return sorted(lacking)
 
 
 def without_unclear(

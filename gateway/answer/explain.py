@@ -23,7 +23,7 @@ from gateway.util.figures import figure, percent
 
 READS_NOTHING = "Price: free, since it reads no private data"
 ALL_STORED = "Price: free, since it is answered from stored answers"
-_DEPENDS = "it depends on the limit that is found for one person"
+_DEPENDS = "known only once the query has found its limit on what one person adds"
 _LONGEST = 300
 
 
@@ -63,7 +63,7 @@ def explain(
     else:
         periods = " to ".join(dict.fromkeys(price.periods[:1] + price.periods[-1:]))
         whose = f"each budget from {periods}" if len(price.periods) > 1 else f"the {periods} budget"
-        alone, left = f"ε = {figure(epsilon)} if asked alone", percent(price.standing.share_left)
+        alone, left = f"ε = {figure(epsilon)} for this query on its own", percent(price.standing.share_left)
         last = f"Price: {percent(share)} of {whose if periods else 'the budget'} ({alone}); "
         last += f"{left} is left now{', and it would be denied' * (not price.fits)}"
     lines = (
@@ -88,7 +88,7 @@ def explain(
 def _heading(batch: QueryBatch) -> Iterator[str]:
     text = batch.text
     yield f"Scan {', '.join(sorted(batch.tables))}"
-    yield f"  Stored under: {text if len(text) <= _LONGEST else text[:_LONGEST] + '…'}"
+    yield f"  Key of its stored answers: {text if len(text) <= _LONGEST else text[:_LONGEST] + '…'}"
     yield f"  Groups: {_groups(batch)}"
     for table, (first, last) in batch.days.spans:
         yield f"  Reads {table} from {'its beginning' if first == date.min else first} to {last}"

@@ -117,7 +117,6 @@ def hidden_values(hidden: int, share: Fraction) -> Iterator[Notice]:
 
 def choices_made(plan: Plan, table: Table, tabulated: EstimatedTable) -> Iterator[Notice]:
     yield from tabulated.notes
-    yield from _unbounded(table, tabulated)
     names = {  # a limit goes by the analyst's name for a count or a sum that has no other
         BoundQuery.for_(estimator.queries[0].weight): name
         for name, estimator in zip(table.names, table.sets[0].estimators, strict=True)
@@ -152,6 +151,7 @@ def choices_made(plan: Plan, table: Table, tabulated: EstimatedTable) -> Iterato
                     NO_LIMIT_HINT,
                     warning=True,
                 )
+    yield from _unbounded(table, tabulated)  # last, since it speaks of the limits that are named above
 
 
 def _threshold(measured: BatchAnswers, keys: str) -> Iterator[Notice]:
@@ -163,7 +163,7 @@ def _threshold(measured: BatchAnswers, keys: str) -> Iterator[Notice]:
         if measured.by_counts
         else f"it has about {needed} people, or more if they are also in other groups"
     )
-    outcome = f"{counted(shown, 'group')} passed" if shown else "No group passed"
+    outcome = f"{counted(shown, 'group')} passed that test" if shown else "No group passed that test"
     if shown and measured.votes_counted:
         outcome += ". A count near that threshold may be too high by more than its margin"
     yield Notice(
@@ -192,7 +192,7 @@ def _unbounded(table: Table, tabulated: EstimatedTable) -> Iterator[Notice]:
         for name, fold in zip(table.names, one.folds, strict=True):
             sums = [query for query in fold.unbounded if query.weight.kind == "sum"]
             seen = any(fold.clipped[query].is_large(fold.answers.totals[query]) for query in fold.unbounded)
-            is_, add = ("is probably", "seem to add") if seen else ("may be", "could be adding")
+            is_, are = ("is probably", "seem to be") if seen else ("may be", "could be")
             if sums and len(fold.estimator.queries) <= 2:
                 way = f"{is_} too {'high' if fold.answers.totals[sums[0]].totals.sum() < 0 else 'low'}"
             elif fold.unbounded and fold.estimator.has_uncut:
@@ -201,10 +201,13 @@ def _unbounded(table: Table, tabulated: EstimatedTable) -> Iterator[Notice]:
                 way = "may be biased towards people with few rows and ordinary values"
             else:
                 continue
+            counts_rows = fold.estimator.has_uncut and all(it.weight.kind == "count" for it in fold.unbounded)
             yield Notice(
-                f"{name} {way}: some people {add} far more than the limit for one person. "
-                "The excess is cut off, and the margin may not cover it",
-                "Pay more with SET gateway.epsilon, count people instead, or cap each value with least(…).",
+                f"{name} {way}: some people {are} far above the limit on what one person adds. "
+                "Their excess is left out, and the margin may not cover it",
+                "Pay more with SET gateway.epsilon, so that the limit can be higher."
+                + " Or cap each value with least(…)." * bool(sums)
+                + " Or count people instead of rows, with count(DISTINCT …)." * counts_rows,
                 warning=True,
             )
 

@@ -13,7 +13,7 @@ from accountant import Standing
 from accountant.errors import PriceExceeded
 from adapters.base import obeying
 from gateway.answer import notices
-from gateway.answer.clarity import mostly_noise, without_unclear
+from gateway.answer.clarity import columns_without_margin, mostly_noise, without_unclear
 from gateway.answer.delays import price_delay, with_wait
 from gateway.answer.final_cells import FinalCells
 from gateway.answer.independent import IndependentNoise
@@ -115,7 +115,7 @@ def _finished(
     if margins is not None and (most := settings.max_relative_margin) is not None:
         rows, margins, hidden = without_unclear(rows, margins, float(most))
         told += notices.hidden_values(hidden, most)
-    lacking = tuple(at for at, one in enumerate(plan.result.outputs) if one.origins and not one.margin)
+    lacking = tuple(columns_without_margin(plan, rows, margins))
     result = Result(
         columns, rows, tuple(dict.fromkeys(told)), margins, float(settings.confidence), without_margin=lacking
     )

@@ -15,13 +15,16 @@ from gateway.formats.answers import answer_json, margins_of, texts_of, value_tex
 from gateway.result import Notice, Result
 
 _MARGIN_DIGITS = 2
+_DIGITS_WITHOUT_MARGIN = 4
 _DOUBLE_DIGITS = 15
 
 
 def show_notices(notices: Iterable[Notice]) -> None:
+    hinted = set()
     for notice in notices:
         tell("warning" if notice.warning else "notice", notice.message)
-        if notice.hint:
+        if notice.hint and notice.hint not in hinted:
+            hinted.add(notice.hint)
             tell("hint", notice.hint)
 
 
@@ -67,6 +70,12 @@ def with_margin(value: float | Decimal, margin: float) -> tuple[str, str]:
 
 
 def _cell(value: Any, margin: float | None, oid: int, noisy: bool, zone: tzinfo) -> tuple[str, str]:
+    if noisy and margin is None and isinstance(value, float | Decimal) and 0 < abs(float(value)) < 1e15:
+        places = max(0, _DIGITS_WITHOUT_MARGIN - 1 - Decimal(value).adjusted())
+        return (
+            f"{value:.{places}f}" if places <= _DOUBLE_DIGITS else f"{value:.{_DIGITS_WITHOUT_MARGIN}g}",
+            "?",
+        )
     if value is None or margin is None:
         return value_text(value, oid, zone) or "", "?" * (noisy and value is not None)
     if isinstance(value, int | float | Decimal):

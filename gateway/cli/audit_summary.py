@@ -81,10 +81,11 @@ def _print_budgets(figures: Figures, found: list[Line], budgets: list[Line]) -> 
         [f"cap {name}", *_totals(its), percent(its["share_spent"]), *[None] * 4]
         for name, its in figures["caps"].items()
     ]
-    headers = ["budget", "epsilon", "delta", "epsilon spent", "share spent", "saved", "paid queries", "left"]
+    headers = ["budget", "epsilon", "delta", "epsilon spent", "share spent", "saved by reuse"]
+    headers += ["paid queries", "queries left", "ledger space"]
     renews = figures["guarantee"]["renew"]
     which = f", each by the fuller of its lasting balance and its newest {renews}" * bool(renews)
-    _section(f"The budgets{which}", [*headers, "stored"], rows)
+    _section(f"The budgets{which}", headers, rows)
     for note in figures["notes"]:
         print("\n" + textwrap.fill(note, _TEXT_WIDTH))
     heading, labels, shares = months(figures, _MONTHS)

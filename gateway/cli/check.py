@@ -238,11 +238,11 @@ def _show_margins(policy: Policy, schema: Schema) -> None:
 
     budget = analyst_budget(policy)
     queries = counted(budget.queries, "query", "queries")
-    print(f"\nA new analyst has epsilon {float(budget.epsilon):g} for {queries}. At that price:\n")
+    print(f"\nA new analyst has epsilon {float(budget.epsilon):g} for {queries}. Expect these margins:\n")
     is_timed = policy.server.timing == "private"
     print_table(("query", "95% margin"), expected_errors(schema, budget, cap_of(policy), is_timed=is_timed))
     if policy.analyst.bounds != "declared":
-        print("\nThese are at the declared limits. Where a query finds tighter ones, its margin is smaller.")
+        print("\nThese assume the declared limits. A query that finds tighter ones can do far better.")
     print("\nFor the errors of your own statements, add --queries FILE.sql.")
 
 

@@ -338,7 +338,7 @@ def _cuts(survey: Survey) -> Iterator[tuple[str, str, str, str]]:
 def _growth_offer(survey: Survey) -> Iterator[str]:
     times = [f"{it.name}.{it.suggested_time}" for it in survey.tables if it.suggested_time]
     if times and not any(table.time for table in survey.tables):
-        yield "If the data grows every day, say by which times, so that dashboards pay for new days alone:"
+        yield "If the data grows every day, name its time column, so that dashboards pay only for new days:"
         options = " ".join(f"--time {shlex.quote(name)}" for name in times)
         yield from (f"remove the # from seal_after and time in the policy, or add {options}.", "")
 

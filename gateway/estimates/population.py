@@ -31,6 +31,10 @@ class Population(Estimator):
         return self.of.margin_is_of_value
 
     @property
+    def is_margin(self) -> bool:
+        return self.as_value or self.of.is_margin
+
+    @property
     def has_uncut(self) -> bool:  # type: ignore[override]
         return self.of.has_uncut and not self.as_value
 

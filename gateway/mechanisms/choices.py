@@ -64,7 +64,7 @@ class ChoiceQuery(ValueQuery):
 
     def describe(self, allocation: Allocation) -> str:
         sensitivity = self.declared_sensitivity(allocation.noise.norm)
-        limit = "the limit that is found" if sensitivity is None else figure(sensitivity)
+        limit = "the limit that the query finds" if sensitivity is None else figure(sensitivity)
         eta = figure(float(allocation.eta or 0))
         return (
             f"one person can change a candidate's score by {limit}; the exponential mechanism "

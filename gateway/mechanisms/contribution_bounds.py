@@ -74,9 +74,10 @@ class BoundQuery(Query):
 
     @property
     def title(self) -> str:
+        what = f"what one person adds to {self.of.label}"
         if self.of.kind == "any":
-            return "Find a limit on how many groups one person is in (low-sensitivity query)"
-        return f"Find a limit on what one person adds to {self.of.label} (low-sensitivity query)"
+            what = "how many groups one person is in"
+        return f"Find a limit on {what}, from a histogram of people (low-sensitivity query)"
 
     @property
     def inputs(self) -> list[Expr]:

@@ -84,7 +84,7 @@ def fitted(
         tuple(row) if fits else None for row, fits in zip(theta.T.tolist(), enough, strict=True)
     ]
     notes = {text: np.logical_and(cells, enough).tolist() for text, cells in notes.items()}
-    notes[f"{query.weight.label} is NULL where a group has too few rows to fit at this price"] = [
+    notes[f"{query.weight.label} is NULL where there are too few rows for a fit at this price"] = [
         not e for e in enough
     ]
     return Estimate(

@@ -77,7 +77,8 @@ class RankQuery(ValueQuery):
     @property
     def title(self) -> str:
         levels = ", ".join(figure(float(level.fraction)) for level in self.levels)
-        return f"Search for the quantiles at {levels}, using {self.weight.label} (low-sensitivity query)"
+        how = f"measuring {self.weight.label} below each guess"
+        return f"Search for the quantiles at {levels}, {how} (low-sensitivity query)"
 
     @property
     def draws(self) -> int:

@@ -45,6 +45,8 @@ def _text(node: Expr | Fold, depth: int, *, operand: bool = False) -> str:
             return f"{node.name} => {_text(node.value, depth)}"
         case Fold() if MARGINS_INSTEAD in node.args:
             return f"margin({_text(replace(node, args=node.args[:-1]), depth)})"
+        case Fold(function="percentile_cont", args=(value, Literal(value=0.5))):
+            return _text(replace(node, function="median", args=(value,)), depth)
         case Fold():
             args = ", ".join(
                 _text(arg, depth) for arg in node.args[node.function.startswith("fit_") :]

@@ -204,7 +204,7 @@ class _Checker:
     def _unlinked(self, what: str, first: Relation, second: Relation) -> Refused:
         ours, theirs = self._names(first), self._names(second)
         pairs = ((name, theirs[identity]) for identity, name in ours.items() if identity in theirs)
-        shared = [f"{a} = {b}" if a != b else f"{a.rpartition('.')[2]} of both" for a, b in pairs]
+        shared = [f"{a} = {b}" if a != b else f"their {a.rpartition('.')[2]}" for a, b in pairs]
         return Refused(
             f"{what} cannot be answered privately",
             hint=f"Join them on {shared[0]}."

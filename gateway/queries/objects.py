@@ -94,7 +94,7 @@ def noise_in_words(noise: Noise, sensitivity: float | None) -> str:
     deviation = noise.deviation(1 if sensitivity is None else sensitivity)
     size = f"{noise.name.capitalize()} noise of standard deviation {figure(deviation)}"
     if sensitivity is None:
-        return f"one person can change it by the limit that is found; {size} times that limit"
+        return f"one person can change it by the limit that the query finds; {size} times that limit"
     return f"one person can change it by {figure(sensitivity)} (L{noise.norm} sensitivity); {size}"
 
 

@@ -86,7 +86,7 @@ class StatisticalQuery(ValueQuery):
 
     @property
     def title(self) -> str:
-        scaled = f", scaling each person as in {self.follows.label}" if self.follows else ""
+        scaled = f", scaling people down as {self.follows.label} does" if self.follows else ""
         return f"Measure {self.label}{scaled} (statistical query)"
 
     @property

@@ -49,7 +49,10 @@ def for_analyst(error: Exception, *, charged: bool = False, is_timed: bool = Fal
             )
             return Denied(str(error), hint=hint)
         case BudgetExhausted():
-            hint = "Queries that you have already asked stay free. The data's owner decides on budgets."
+            hint = (
+                "If some budget is left, try a lower gateway.epsilon or a wider gateway.margin. "
+                "Queries that you have already asked stay free. The data's owner decides on budgets."
+            )
             return Denied(str(error), hint=hint)
         case UnknownAnalyst() | AnalystDisabled():
             return AccessRevoked(str(error))

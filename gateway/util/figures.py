@@ -14,7 +14,12 @@ def figure(number: float) -> str:
 
 
 def percent(share: Fraction | float) -> str:
-    return f"{100 * float(share):.4g}%"
+    """
+    >>> percent(0.012345), percent(2636)
+    ('1.234%', '263,600%')
+    """
+    number = 100 * float(share)
+    return f"{figure(number)}%" if number >= 1000 else f"{number:.4g}%"
 
 
 def rough_percent(share: float) -> str:

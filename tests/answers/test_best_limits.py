@@ -150,15 +150,13 @@ def test_the_gap_after_the_commonest_sum_does_not_pass_for_the_end(pair):
 def test_the_parts_of_a_ratio_share_a_clip(pair):
     share = "count(*) FILTER (WHERE flag = 1) * 1.0 / nullif(count(*), 0)"
     analyst = pair[0].analyst()
-    assert "scaling each person as in count(*)" in analyst.explain(
+    assert "scaling people down as count(*) does" in analyst.explain(
         f"SELECT {share}, margin({share}) FROM orders"
     )
-    assert "scaling each person as in" not in analyst.explain(
+    assert "scaling people down" not in analyst.explain(
         f"SELECT {share}, count(*) FILTER (WHERE flag = 1) FROM orders"
     )
-    assert "scaling each person as in" not in analyst.explain(
-        f"SELECT {share} FROM orders", bounds="declared"
-    )
+    assert "scaling people down" not in analyst.explain(f"SELECT {share} FROM orders", bounds="declared")
 
 
 def test_a_share_is_not_overstated_where_only_its_divisor_would_be_cut(tmp_path):

@@ -102,7 +102,7 @@ def test_explain_shows_the_sensitivity_for_free(clinic, sql, sensitivity):
         ("DELETE FROM people", "42501", "SELECT"),
         ("SELECT max(person_id) FROM people", "42501", "identifies people"),
         ("SELECT age, count(*) FROM people", "42803", "GROUP BY"),
-        ("SELECT count(*) FROM people a JOIN people b ON a.age = b.age", "0A000", "person_id of both"),
+        ("SELECT count(*) FROM people a JOIN people b ON a.age = b.age", "0A000", "their person_id"),
         ("SELECT avg(age) FROM (SELECT age FROM people ORDER BY income LIMIT 5) t", "0A000", "LIMIT"),
         ("SELECT sum(r) FROM (SELECT rank() OVER (ORDER BY age) r FROM people) t", "0A000", "PARTITION BY"),
         ("SELECT count(*) FROM people WHERE age IN (SELECT cost FROM visits)", "0A000", "outer"),

@@ -80,7 +80,7 @@ def pair(tmp_path_factory, postgres):
 
 def test_a_long_list_of_values_does_not_stand_in_for_max_rows(pair):
     sql = "SELECT count(*) FROM (SELECT DISTINCT pid, {} FROM visits JOIN charges USING (vid) {}) t"
-    assert "the limit that is found" in pair[0].analyst().explain(
+    assert "the limit that the query finds" in pair[0].analyst().explain(
         sql.format("amount::int", "WHERE amount BETWEEN 0 AND 40")
     )
     assert "change it by 3 " in pair[0].analyst().explain(sql.format("kind", ""))

@@ -3,6 +3,8 @@ import re
 
 import pytest
 
+from gateway.cli.answers import show_notices
+from gateway.result import Notice
 from tests.support.policies import BUDGET, write_policy
 from tests.support.server import ServerProcess, add_analyst
 
@@ -54,6 +56,34 @@ def test_one_answer_in_each_format_until_the_budget_is_gone(query):
     assert denied.status == 4
     assert json.loads(denied.out)["budget"]["queries_left"] == 0
     assert denied.err.startswith("error 53400: ")
+
+
+def test_a_value_without_a_population_margin_does_not_look_exact(query):
+    sql = "SELECT median(age) AS middle, population_margin(count(*)) AS width FROM t"
+    answer = query(sql, "--population")
+    middle = re.match(r" *([\d.]+) ± \?[^±]*$", answer.out.splitlines()[-1])[1]
+    assert len(middle.replace(".", "")) <= 4
+    assert "the population margin of median(age) is NULL" in answer.err
+    assert json.loads(query(sql, "--population", "--format", "json").out)["without_margin"] == [0]
+
+
+@pytest.mark.integration
+def test_coefficients_are_marked_only_where_their_margins_are_missing(query):
+    fit = "fit_linear(age, team)"
+    alone = query(f"SELECT unnest({fit}) AS estimate FROM t")
+    assert alone.out.count("± ?") == 2
+    table = query(f"SELECT unnest({fit}) AS estimate, unnest(margin({fit})) AS margin FROM t")
+    assert [len(line.split()) for line in table.out.splitlines()] == [2] * 4
+
+
+def test_a_hint_is_shown_once(capsys):
+    show_notices([Notice("a", "Do this."), Notice("b", "Do this."), Notice("c", "Do that.")])
+    assert re.findall("hint: (.*)", capsys.readouterr().err) == ["Do this.", "Do that."]
+
+
+def test_a_query_far_past_the_budget_says_how_far_and_what_to_do(query):
+    denied = query("SELECT count(*) FROM t", "--epsilon", "100")
+    assert re.search(r"costs \d+,\d{3}[\d,]*% of your budget, and 100% is left\nhint: .* wider", denied.err)
 
 
 def test_the_price_is_set_by_epsilon_or_by_margin(query):

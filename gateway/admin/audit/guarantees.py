@@ -131,7 +131,7 @@ def _figures(
         )
     words.append(
         f"What has been spent so far would allow {chance(so_far.best_guess)} (ε = {_up(so_far.epsilon)})."
-        " That shows progress; the guarantee is the limit above."
+        " That figure only tracks spending; quote the guarantee above."
         if so_far.amount
         else "Nothing has been spent so far."
     )

@@ -28,8 +28,8 @@ def growth_notes(policy: Policy, schema: Schema) -> Iterator[str]:
     if offers:
         seal = "" if policy.is_sealed else ', and seal_after = "2 hours" or sealed_through at the top'
         yield (
-            f"if the data grows every day, add {', '.join(offers)}{seal}. Without a time, each new "
-            "data_version or refresh has a dashboard pay for all its days again"
+            f"if the data grows every day, add {', '.join(offers)}{seal}. Otherwise a dashboard "
+            "pays for all its days again whenever data_version changes or a refresh period ends"
         )
     for name, table in schema.items():
         if table.time and table.column(table.time).low is None:

@@ -23,15 +23,15 @@ _OPENING = """\
 # not_null says that a column is never empty, which makes its averages more accurate.
 """
 _BUDGETS = """\
-[budget]  # the cap on all analysts together, for good
+[budget]  # the most that all analysts together may ever spend
 epsilon = 8.0  # lower is more private, and noisier
 delta = 1e-5
 
 [analyst]  # what each new analyst gets
 epsilon = 1.0
 delta = 1e-6
-queries = 100  # a query that names no price costs 1/100 of the budget; fewer are each more accurate
-bounds = "best"  # a query takes the declared limits or finds tighter ones, whichever errs less
+queries = 100  # how many queries the budget pays for; with fewer, each answer is more accurate
+bounds = "best"  # a query looks for limits tighter than the declared ones, if that lowers its error
 
 [server]
 timing = "private"  # a random delay hides how long a scan takes, which could otherwise give a person away

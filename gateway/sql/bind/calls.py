@@ -65,7 +65,7 @@ def bind_fold(call: Written, scope: Scope) -> tuple[Fold, Type]:
     name, position, nodes = call.name, position_of(call.call), list(call.call.expressions)
     if name in COLLECTORS:
         hint = "Use count, sum, avg, a percentile, or GROUP BY the value."
-        hint += " It works within one person, in a subquery that groups by the unit." * (name == "string_agg")
+        hint += " It is allowed in a subquery that has one group for each person." * (name == "string_agg")
         raise Forbidden(f"{name} would reveal the rows that it collects", hint=hint, position=position)
     distinct = len(nodes) == 1 and isinstance(nodes[0], exp.Distinct)
     if distinct:
