@@ -87,7 +87,7 @@ def _reveals_rows(scan: Scan, schema: Schema) -> Forbidden:
     return Forbidden(
         f'permission denied: this would reveal rows of "{table.name}", which is private',
         hint=f"Ask for aggregates, as in: {example}."
-        + (f" A result cannot have a row for each {units}." if units else "")
+        + (f" Grouping by {units} would reveal individuals too." if units else "")
         + f" LIMIT 0 shows the columns, and {SYNTHETIC}.{table.name} has made-up rows, free.",
         position=scan.position,
     )

@@ -75,7 +75,7 @@ class Answer(BaseModel):
     margins: list[list[float | Literal["Infinity"] | None]] = Field(
         description="Shaped like `rows`: the half-width of each noisy value's interval."
     )
-    without_margin: list[int] = Field([], description="The noisy columns that have none, counted from 0.")
+    without_margin: list[int] = Field([], description="The columns in which a noisy value has none, from 0.")
     made_up: bool = Field(False, description="Whether it rests on made-up rows of the `synthetic` schema.")
     confidence: float
     replayed: bool = Field(description="Stored answers served it, for free.")
