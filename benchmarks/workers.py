@@ -3,6 +3,9 @@
 Run it with `python -m benchmarks.workers` on an idle machine. It needs pgbench, and PostgreSQL for
 `--ledger postgres`. The data is the census under open timing. Each analyst has a budget of their own and two
 connections, and each statement has a filter of its own, so that no answer is a stored one.
+
+A SQLite ledger lies under TMPDIR. All workers take turns at its commits, so a slow disk limits the gain;
+with TMPDIR=/dev/shm, the figures show the cores alone.
 """
 
 import argparse
