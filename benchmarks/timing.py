@@ -54,7 +54,15 @@ def _spread(value):
 TEXT = "lpad((age + a)::text, 1000, 'aé')"
 FURTHER = {  # the dearest form of each kind of operation
     "arithmetic": _spread("age" + " * a % 7" * 20),
-    "wide_overflow": _spread("(age + a)::bigint" + " * 9000000000000000000" * 10),
+    "wide_overflows": _spread(
+        f"coalesce({', '.join(f'(age + a) * 900000000000000000{at}' for at in range(10))})"
+    ),
+    "decimal_overflows": _spread(
+        f"coalesce({', '.join(f'(age + a + 1000)::numeric({at}, 1)' for at in (2, 3, 4))})"
+    ),
+    "float_overflows": _spread(
+        f"coalesce({', '.join(f'(age + a + {at}e30::float8)::int' for at in range(1, 9))})"
+    ),
     "decimals": _spread("round((age + a) * 1.25 / 7, 2)"),
     "maths": _spread("power(ln(age + a), 1.5) + sin(age * a)"),
     "times": _spread("date_trunc('week', DATE '2020-01-01' + (age + a) % 5000)"),
@@ -70,9 +78,9 @@ FURTHER = {  # the dearest form of each kind of operation
     "many_arms": _only_theirs(
         " + ".join(f"(CASE WHEN age > {-at} THEN age % {at} END)" for at in range(2, 42))
     ),
-    "many_tests": "SELECT count(*) FROM visits WHERE {new} AND (age = 99 AND ("
-    + " OR ".join(f"(age % {at} = {at - 1} AND cost % {at} = {at})" for at in range(2, 42))
-    + ")) IS NULL",
+    "many_tests": "SELECT count(*) FROM visits WHERE {new} AND CASE WHEN age = 99 THEN "
+    + " OR ".join(f"(cost % {at} < id AND id % {at} = cost)" for at in range(2, 42))
+    + " END",
     "window": "SELECT count(*) FROM (SELECT id, sum(a) OVER (PARTITION BY id ORDER BY -a) AS s FROM people, "
     f"generate_series(1, 20000) AS a WHERE id = {SOUGHT} AND {{new}}) AS t WHERE s < 0",
     "many_groups": f"SELECT a, count(*) FROM people, generate_series(1, 10000) AS a WHERE id = {SOUGHT} "

@@ -8,7 +8,7 @@ from accountant import Gaussian
 from adapters import build
 from adapters.base import Control
 from adapters.tree import Call, SetOperation
-from adapters.types import BIGINT, TEXT
+from adapters.types import BIGINT, TEXT, WIDE_INTEGER
 from adapters.walk import walk
 from gateway.barrier import selection
 from gateway.barrier.noise import GaussianNoise
@@ -91,3 +91,13 @@ def test_operands_that_one_row_can_make_the_engine_compute_are_counted_once():
     assert rare(both) == each
     assert rare(build.holds("and", a, both)) == weight(both, lambda _: 16, None).batch
     assert rare(build.holds("coalesce", both, a)) == 2 * each
+
+
+@pytest.mark.parametrize("op", ["add", "sub", "mul", "div"])
+def test_integer_arithmetic_weighs_as_much_as_the_cast_that_fails_when_it_overflows(op):
+    def row(expr):
+        return weight(expr, lambda _: 16, None).row
+
+    narrowed = build.cast(build.new_column(WIDE_INTEGER), BIGINT)
+    assert row(Call(BIGINT, op, (build.new_column(BIGINT), build.integer(-1)))) > row(narrowed)
+    assert row(Call(BIGINT, op, (build.integer(5), build.integer(2)))) < row(narrowed)

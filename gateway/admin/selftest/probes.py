@@ -81,7 +81,7 @@ def _spread(rows: int, table: str = "few") -> str:
     return f"FROM {table}, generate_series(1, {rows}) AS a WHERE id = {SOUGHT} AND {{new}}"
 
 
-def _multiplied(rows: int, table: str = "few", value: str = "age + a") -> str:
+def _multiplied(rows: int, table: str = "few", value: str = "greatest(age, a)") -> str:
     return f"SELECT count(*) {_spread(rows, table)} AND md5(({value})::text) = 'x'"
 
 

@@ -43,31 +43,32 @@ def run_probes(probes: Sequence[Probe], timing: str, effort: float, risk: float)
             if probe.reading not in (queued, retried) and game.delay > _ALONE_SECONDS:
                 slow.append(probe)
             else:
-                results |= _played([game], game.name, rounds)
+                results |= _played([game], game.name, rounds, None)
     if slow:
         with gateways(timing, amount, places=len(slow)) as pair:
             games = sorted((_Game(it, pair, rounds, risk) for it in slow), key=lambda game: -game.delay)
-            results |= _played(games, "timing: long delays", rounds)
+            results |= _played(games, "timing: long delays", rounds, _ALONE_SECONDS)
     return [results[probe.name] for probe in probes]
 
 
-def _played(games: Sequence[_Game], title: str, rounds: int) -> dict[str, AuditResult]:
-    with ThreadPoolExecutor(len(games)) as pool:
+def _played(
+    games: Sequence[_Game], title: str, rounds: int, patience: float | None
+) -> dict[str, AuditResult]:
+    """A statement is sent once the one before it is answered, or has had `patience` seconds."""
+    with ThreadPoolExecutor(2 * len(games)) as pool:
         for done in range(-1, rounds):  # the first fills caches and starts mechanisms, and is not scored
             progress.report(title, max(done, 0), rounds)
-            orders = {game: game.benches[:: secrets.choice((1, -1))] for game in games if not game.is_over}
-            scores = {}
-            for turn in range(2):
-                readings = {}
-                for game, benches in orders.items():
-                    bench = benches[turn]
+            playing, readings = [game for game in games if not game.is_over], {}
+            for game in playing:
+                for bench in game.benches[:: secrets.choice((1, -1))]:
                     readings[bench] = pool.submit(game.probe.reading, bench, bench.fresh(game.probe.sql))
-                    wait([readings[bench]], _ALONE_SECONDS)
-                scores |= {bench: reading.result() for bench, reading in readings.items()}
-            for game in orders:
+                    wait([readings[bench]], patience)
+            wait(readings.values())
+            for game in playing:
+                present, absent = (readings[bench].result() for bench in game.benches)
                 costs = game.benches[0].new_costs()
                 if done >= 0:
-                    game.score(*(scores[bench] for bench in game.benches), costs)
+                    game.score(present, absent, costs)
     return {game.probe.name: game.result() for game in games}
 
 

@@ -32,9 +32,10 @@ from adapters.tree import (
     SortKey,
     Window,
 )
-from adapters.types import BIGINT, WIDE_INTEGER, Kind
+from adapters.types import BIGINT, WIDE_INTEGER
 from adapters.walk import free_columns, map_children, substitute, walk
 from gateway.barrier.timing.fan_out import FanOuts, Memory, equalities, remembered
+from gateway.barrier.timing.weights import is_widened
 from gateway.barrier.values import canonical
 
 
@@ -206,11 +207,9 @@ def _with_nulls(node: Relation) -> Relation:
 
 def _widened(call: Call) -> Expr:
     """Integer arithmetic that cannot overflow. After one row does, DuckDB computes 2,048 one at a time."""
+    if not is_widened(call):
+        return call
     type = call.type
-    if call.op not in ("add", "sub", "mul", "div") or type.kind is not Kind.INTEGER or type == WIDE_INTEGER:
-        return call
-    if not all(arg.type.kind is Kind.INTEGER for arg in call.args):
-        return call
     wider = WIDE_INTEGER if BIGINT in (type, *(arg.type for arg in call.args)) else BIGINT
     return build.cast(Call(wider, call.op, tuple(build.cast(arg, wider) for arg in call.args)), type)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from adapters.limits import MAX_PADDING, MAX_TEXT_BYTES
 from adapters.tree import Call, Case, Column, Expr, Literal, Subquery
-from adapters.types import Interval, Kind
+from adapters.types import WIDE_INTEGER, Interval, Kind
 
 TEXT_BYTES = 100  # of a private text that the delay covers in full
 _NUMBER_BYTES = 16
@@ -65,6 +65,8 @@ _RATES = {
 }
 _OTHER = _Rate(300, 6000, 30)
 _WIDE = _Rate(30, 400)
+_WIDENED = _Rate(40, 1200)
+_OVERFLOWING = _Rate(400, 1200)  # the cast back fails, and still words its error
 _OF_TIMES = _Rate(40, 1500)
 _FROM_TEXT = _Rate(3000, 30_000, 30)
 _TO_TEXT = _Rate(800, 8000)
@@ -143,7 +145,21 @@ def _rate(call: Call) -> _Rate:
         return _OF_TIMES
     if call.op in ("add", "sub", "mul") and (call.type.precision or 0) > 19:
         return _WIDE
+    if is_widened(call):
+        return _OVERFLOWING if _can_overflow(call) else _WIDENED
     return _RATES.get(call.op, _OTHER)
+
+
+def is_widened(call: Call) -> bool:
+    """Whether it is integer arithmetic that runs in a wider type, and is then cast back."""
+    whole = all(it.type.kind is Kind.INTEGER for it in (call, *call.args))
+    return whole and call.op in ("add", "sub", "mul", "div") and call.type != WIDE_INTEGER
+
+
+def _can_overflow(call: Call) -> bool:
+    if call.op == "div":
+        return not (isinstance(divisor := call.args[1], Literal) and divisor.value != -1)
+    return _magnitude(call) >= 10 ** ((call.type.precision or 1) - 1)
 
 
 def _size(call: Call, sizes: list[float]) -> float:
