@@ -10,6 +10,24 @@ import numpy as np
 
 from gateway.barrier import Floats
 
+_REFITS = 10
+_LEAST_VARIANCE, _SPARSE_SHARE = 5, 0.2
+
+
+def _shares(table: Floats, deviation: float) -> tuple[Floats, Floats]:
+    rows, columns = (np.maximum(table.sum(axis), deviation / 100) for axis in (1, 0))
+    return rows / rows.sum(), columns / columns.sum()
+
+
+def is_sparse(table: Floats, deviation: float) -> bool:
+    """Whether too many cells are far from normal: the rule of Cochran (1954), with the noise added.
+
+    >>> [is_sparse(np.array([[90.0, 2], [9, 1]]), deviation) for deviation in (0.1, 10)]
+    [True, False]
+    """
+    variances = table.sum() * np.outer(*_shares(table, deviation)) + deviation**2
+    return bool(np.mean(variances < _LEAST_VARIANCE) > _SPARSE_SHARE)
+
 
 def p_value(table: Floats, deviation: float, kurtosis: float = 0) -> float:
     """`deviation` and the excess `kurtosis` are those of the noise in each cell.
@@ -22,13 +40,16 @@ def p_value(table: Floats, deviation: float, kurtosis: float = 0) -> float:
     from scipy.special import chdtrc  # it is slow to import
 
     (height, width), total = table.shape, table.sum()
-    rows, columns = (np.maximum(table.sum(axis), deviation / 100) for axis in (1, 0))
-    rows, columns = rows / rows.sum(), columns / columns.sum()
-    expected = total * np.outer(rows, columns).ravel()
-    spread = np.sqrt(expected + deviation**2)
+    rows, columns = _shares(table, deviation)
+    weights = 1 / (total * np.outer(rows, columns) + deviation**2)
+    # A rare value's total holds the noise of all its cells. From so poor a start, one step is not enough.
+    for _ in range(_REFITS):
+        rows = (weights * table) @ columns / (weights @ columns**2)
+        columns = rows @ (weights * table) / (rows**2 @ weights)
+    expected, spread = np.outer(rows, columns).ravel(), weights.ravel() ** -0.5
     # The ways in which an independent table can change: by one row's share, or by one column's.
     ways = np.hstack([np.kron(np.eye(height), columns[:, None]), np.kron(rows[:, None], np.eye(width))])
-    ways = np.delete(ways, rows.argmax(), axis=1) / spread[:, None]
+    ways = np.delete(ways, np.abs(rows).argmax(), axis=1) / spread[:, None]
     basis = np.linalg.qr(ways / np.linalg.norm(ways, axis=0))[0]
     misfit = (table.ravel() - expected) / spread
     misfit -= basis @ (basis.T @ misfit)

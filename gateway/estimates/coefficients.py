@@ -10,6 +10,7 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gateway.barrier import Floats
 from gateway.estimates.matrices import applied, square_root, transposed, with_eigenvalues
@@ -30,8 +31,11 @@ def inverse(hessian: Floats, noise: Floats) -> Floats:
 
 def margins(
     seen: Mapping[str, Floats], to_units: Floats, risk: float, deviations: float, flags: Floats | None
-) -> Floats:
+) -> tuple[Floats, NDArray[np.bool_]]:
     """Half-widths of `to_units` times the scaled coefficients. They are infinite where nothing can be said.
+
+    If the rows just within the clip pull a coefficient one way, those past it may pull it as far again. The
+    half-widths allow for that. With them comes where that allowance is most of the half-width.
 
     The noise passes so many `deviations` with probability `risk`.
     `flags` is given for a logistic loss, whose curvature changes on the way. It marks the two-valued terms.
@@ -56,10 +60,16 @@ def margins(
     widths = deviations * np.linalg.norm(to_units @ reaches, axis=2)
     if flags is not None:
         widths = widths * _for_curvature(seen, deviations * reaches, to_units, flags)
+    allowances = np.zeros_like(widths)
+    if "pull" in seen:
+        gains = np.linalg.norm(to_units @ solving, axis=2)
+        pulls = np.abs(applied(to_units @ solving @ transposed(axes), seen["pull"]))
+        beyond_noise = np.sqrt(np.maximum(pulls**2 - (gains * seen["pull_noise"][:, None]) ** 2, 0))
+        allowances = np.minimum(beyond_noise, gains * seen["heavy_cut"][:, None])
     if "scores" in seen:  # the sandwich of Liang and Zeger (1986)
         sampling = to_units @ solving @ transposed(axes) @ square_root(seen["scores"])
         widths = np.hypot(widths, normal_reach(risk) * np.linalg.norm(sampling, axis=2))
-    return np.where(lost, np.inf, widths)
+    return np.where(lost, np.inf, widths + allowances), ~lost & (allowances > widths)
 
 
 def _for_curvature(seen: Mapping[str, Floats], reaches: Floats, to_units: Floats, flags: Floats) -> Floats:

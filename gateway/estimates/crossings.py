@@ -99,6 +99,11 @@ def crossing(end: Floats, points: Floats, gaps: Floats) -> Floats:
     return np.asarray(end + np.where(np.isfinite(shift), shift, 0))
 
 
+def runs_among(probes: int) -> int:
+    """How many runs `bracket` tests among so many probes."""
+    return sum(max(probes - run + 1, 0) for run in _POOLED)
+
+
 def bracket(points: Floats, gaps: Floats, reach: Callable[[int], Floats]) -> tuple[Floats, Floats]:
     """The nearest points that are certainly below the crossing, and certainly at or above it.
 

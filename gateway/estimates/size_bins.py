@@ -10,9 +10,9 @@ import numpy as np
 
 from gateway.barrier import Floats
 
-# The chances that an empty bin passes for a full one: anywhere, and just above a full one.
-_FALSE_BIN, _FALSE_NEIGHBOUR = 5e-6, 0.01
-_HEAP = 4  # bins
+# The chances that empty bins pass for full ones: one anywhere, one just above a full one, and several there.
+_FALSE_BIN, _FALSE_NEIGHBOUR, _FALSE_TAIL = 5e-6, 0.01, 1e-3
+_HEAP, _THIN_TAIL = 4, 8  # bins
 
 
 def unseen(deviation: float, tail: Callable[[float], float]) -> float:
@@ -51,9 +51,13 @@ class SizeBins:
         return counts
 
     def _beyond(self, last: int) -> int:
-        """A later bin that is not empty: the next, or the end of a low heap that no one bin shows."""
+        """A later bin that is not empty: the next, alone or as part of a tail, or the end of a low heap."""
         rest = self.counts[last + 1 :]
         if rest.size and rest[0] > max(self.deviation * self.tail(_FALSE_NEIGHBOUR), 0.5):
+            return last + 1
+        running = rest[:_THIN_TAIL].cumsum()
+        needed = self.deviation * self.tail(_FALSE_TAIL) * np.sqrt(np.arange(1, len(running) + 1))
+        if (running > np.maximum(needed, 0.5)).any():  # one bin at a time, since noise far out weighs most
             return last + 1
         heaps = np.convolve(rest, np.ones(_HEAP), "valid") if rest.size >= _HEAP else np.zeros(1)
         if heaps.max() <= unseen(self.deviation, self.tail) * math.sqrt(_HEAP):

@@ -39,6 +39,7 @@ from gateway.util import progress
 from gateway.util.figures import figure
 
 _SVM_RIDGE = 1e-4  # without one, a hinge has many minima
+_MUCH_CUT = 0.1  # of a weighted Hessian. The fit then leans towards the one without weights
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +79,7 @@ class FitQuery(DescentQuery):
         return LOSSES[self.loss].draws
 
     def stored_numbers(self, allocation: Allocation, cells: int) -> int:
-        return cells * (3 * len(self.flags) ** 2 + 2 * len(self.flags) + 20)
+        return cells * (3 * len(self.flags) ** 2 + 3 * len(self.flags) + 20)
 
     def release(self, context: StrategyContext, allocation: Allocation) -> Strategy:
         if not context.cells.count:
@@ -93,7 +94,8 @@ class FitQuery(DescentQuery):
             context.columns[self.label],
             [build.double(1), *(context.columns[feature] for feature in self.features)],
         )
-        problem = Problem(sums.loss, self.ridge, np.array(self.flags, np.float64), self.sampling)
+        flags = np.array(self.flags, np.float64)
+        problem = Problem(sums.loss, self.ridge, flags, self.sampling, self.row_weight is not None)
         found, deviation = yield from minimise(problem, sums, Portions(allocation))
         progress.report("Fitting", 100, 100)
         arrays = {name: np.moveaxis(array, 0, -1) for name, array in found.items()}
@@ -130,7 +132,9 @@ class Coefficients(OfOneQuery[FitQuery]):
         }
         widths = np.full((answers.cells, len(to_units)), np.inf)
         if "hessian" in seen:
-            widths = self._margins(seen, to_units, answers)
+            widths, pulled = self._margins(seen, to_units, answers)
+            is_cut = (seen["hessian_lost"] > _MUCH_CUT) & (self.query.row_weight is not None)
+            notes[_pulled_notice(name)] = pulled.any(axis=1) | is_cut
             notes[_lost_notice(name)] = np.isinf(widths).any(axis=1)
             if self.as_margins and (rows := seen["unseen"][0]) >= 1:
                 notes[_unseen_notice(name, rows)] = everywhere
@@ -142,7 +146,7 @@ class Coefficients(OfOneQuery[FitQuery]):
         shown = widths if self.as_margins else values
         return fitted(self.query, answers, shown.T, [None] * answers.cells, notes)
 
-    def _margins(self, seen: dict[str, Floats], to_units: Floats, answers: Answers) -> Floats:
+    def _margins(self, seen: dict[str, Floats], to_units: Floats, answers: Answers) -> tuple[Floats, Any]:
         deviations = answers.totals[self.query].tail(answers.risk / 2)
         flags = np.array(self.query.flags) if LOSSES[self.query.loss].is_curved else None
         return margins(seen, to_units, answers.risk, deviations, flags)
@@ -153,6 +157,15 @@ def _lost_notice(name: str) -> Notice:
         f"at this price the data cannot support some coefficients of {name}, so their margins are infinite",
         "margin() shows which. Drop features that are rare or nearly collinear, tighten the bounds, "
         "or pay more with gateway.epsilon.",
+        warning=True,
+    )
+
+
+def _pulled_notice(name: str) -> Notice:
+    return Notice(
+        f"{name} may be biased: it depends on rows with extreme values or weights, which were scaled down. "
+        "Its margins may not cover that",
+        "Take the logarithm of a skewed column, cap it with least(…), or pay more with gateway.epsilon.",
         warning=True,
     )
 

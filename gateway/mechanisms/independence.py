@@ -12,7 +12,7 @@ from adapters.tree import Expr, Fold
 from adapters.types import Value
 from gateway.barrier import MAX_CELLS, Axis, BoundedSum, Cells, LaplaceNoise, Strategy, Term, Totals, pack
 from gateway.errors import InvalidSql, Refused, TooLarge
-from gateway.estimates.chi_square import p_value
+from gateway.estimates.chi_square import is_sparse, p_value
 from gateway.estimates.estimators import Answers, Estimate, Estimator, Forecast, OfOneQuery
 from gateway.mechanisms.known_rows import KnownRows, one_where
 from gateway.queries.canonical import Writer, rows_digest
@@ -20,6 +20,7 @@ from gateway.queries.grids import grid_for
 from gateway.queries.labels import label
 from gateway.queries.objects import Allocation, StrategyContext, ValueQuery
 from gateway.queries.statistical import StatisticalQuery, noise_facts
+from gateway.result import Notice
 
 MAX_VALUES = 100  # of each key
 MAX_GROUPS = 256
@@ -90,12 +91,25 @@ class Independence(OfOneQuery[ContingencyQuery]):
     def estimate(self, answers: Answers) -> Estimate:
         seen, sizes = answers.searches[self.query], answers.totals[self.query]
         too_few = (sizes.totals < np.maximum(_DEVIATIONS_TO_TEST * np.sqrt(sizes.variance), 0.5)).tolist()
+        tables, name = np.moveaxis(seen["tables"], -1, 0), self.query.weight.label
         values: list[Value] = [
             None if is_small else p_value(table, seen["each"], seen["kurtosis"])
-            for table, is_small in zip(np.moveaxis(seen["tables"], -1, 0), too_few, strict=True)
+            for table, is_small in zip(tables, too_few, strict=True)
         ]
-        note = f"{self.query.weight.label} is NULL where a group has too few people to test at this price"
-        return Estimate(values, [None] * answers.cells, {note: too_few})
+        sparse = [
+            not is_small and is_sparse(table, seen["each"])
+            for table, is_small in zip(tables, too_few, strict=True)
+        ]
+        note = f"{name} is NULL where a group has too few people to test at this price"
+        return Estimate(values, [None] * answers.cells, {note: too_few, _sparse_notice(name): sparse})
+
+
+def _sparse_notice(name: str) -> Notice:
+    return Notice(
+        f"{name} may be too small or too large: many pairs of values are expected in fewer than 5 people",
+        "Merge rare values with CASE, or leave them out with WHERE … IN (…).",
+        warning=True,
+    )
 
 
 def plan_test(rows: KnownRows, fold: Fold) -> Estimator:

@@ -25,6 +25,7 @@ class Loss(ABC):
     has_margins: ClassVar[bool] = True
     is_curved: ClassVar[bool] = False  # whether its curvature depends on the coefficients
     least_clip: ClassVar[float] = 1  # on the last gradient, against that of the steps before
+    is_of_flag: ClassVar[bool] = False  # whether the label has two values, so that no residual is extreme
 
     @abstractmethod
     def slope(self, predicted: Expr, label: Expr) -> Expr: ...
@@ -71,14 +72,14 @@ class Squared(Loss):
 class SquaredOfFlag(Squared):
     """For a label with two values. As in `Logistic`, the rarer has the largest gradients."""
 
-    least_clip = 1.4
+    least_clip, is_of_flag = 1.4, True
 
     def residual(self, mean: Floats, noise: Floats, curvature: Floats) -> Floats:
         return 1 + np.sqrt(np.clip(1 - mean, 0, 1))
 
 
 class Logistic(Loss):
-    steps, draws, tolerance, is_curved = 16, 25, 0.002, True
+    steps, draws, tolerance, is_curved, is_of_flag = 16, 25, 0.002, True, True
     least_clip = 1.4  # the rarer label has the largest gradients, and may be too rare for a histogram to show
 
     def slope(self, predicted: Expr, label: Expr) -> Expr:

@@ -26,6 +26,7 @@ from gateway.util import progress
 # Shares of the price. The last gradient has what is left.
 _START, _APPROACH, _SIZES, _HESSIAN, _SCORES = 0.02, 0.5, 0.1, 0.16, 0.06
 _NEXT_TO_LAST = 0.22  # of what is left
+_PULL, _TIGHTER = 0.025, 6  # the share for a second gradient, and how many times tighter its clip is
 _LEAST_STEP, _MOST_STEP = 0.02, 0.07
 _BLUR = 0.25  # the noise in a whitened Hessian that a step aims at, as a norm
 _QUIET = 0.002  # and one that costs next to nothing, so that the clips may as well be wider
@@ -38,6 +39,12 @@ class Problem:
     ridge: float
     flags: Floats  # 1 for each term that has only two values
     sampling: bool
+    is_weighted: bool
+
+    @property
+    def has_tail(self) -> bool:
+        """Whether a few rows can have gradients that are far larger than the others' and lean one way."""
+        return self.is_weighted or not self.loss.is_of_flag
 
 
 def minimise(problem: Problem, sums: FitSums, portions: Portions) -> Stage[tuple[dict[str, Floats], float]]:
@@ -60,13 +67,15 @@ def minimise(problem: Problem, sums: FitSums, portions: Portions) -> Stage[tuple
     hessian_clip, lost = np.transpose(
         [_hessian_clip(SizeBins(c, HESSIAN_EDGES, deviation, noise.tail), blur, size) for c in of_hessian]
     )
-    gradient_clip, cut = np.transpose(
+    gradient_clip, cut, heavy_cut = np.transpose(
         [
             _gradient_clip(SizeBins(c, GRADIENT_EDGES, deviation, noise.tail), reach, problem.loss)
             for c in of_gradient
         ]
     )
-    cut *= point.gradient_clip / rows
+    cut, heavy_cut = (one * point.gradient_clip / rows for one in (cut, heavy_cut))
+    least = problem.loss.least_clip * problem.loss.is_of_flag  # or the rarer label would pass for a tail
+    tight_clip = point.gradient_clip * np.maximum(gradient_clip / _TIGHTER, least)
     point = replace(
         point,
         hessian_clip=point.hessian_clip * hessian_clip,
@@ -82,6 +91,7 @@ def minimise(problem: Problem, sums: FitSums, portions: Portions) -> Stage[tuple
         scores = yield from sums.scores(portions.take(_SCORES), point)
         found["scores"] = scores / rows[:, None, None] ** 2
     hessian, hessian_noise = yield from sums.hessian(portions.take(_HESSIAN), point)
+    of_pull = portions.take(_PULL) if problem.has_tail else None
     gradient, gradient_noise = yield from sums.gradient(portions.rest(), point)
     whitening = point.whitening
     hessian = hessian / rows[:, None, None] + whitening @ penalty @ transposed(whitening)
@@ -97,8 +107,14 @@ def minimise(problem: Problem, sums: FitSums, portions: Portions) -> Stage[tuple
         "gradient_noise": gradient_noise / rows,
         "hessian_lost": lost,
         "gradient_cut": cut,
+        "heavy_cut": heavy_cut,
         "unseen": np.full(len(rows), 2 * unseen(deviation, noise.tail)),
     }
+    if of_pull:  # the gradient is now about 0, so one under a tighter clip shows what the large rows add
+        point = replace(point, theta=found["theta"], gradient_clip=tight_clip)
+        tight, tight_noise = yield from sums.gradient([of_pull], point)
+        found["pull"] = _with_penalty(tight / rows[:, None], point, penalty)
+        found["pull_noise"] = np.hypot(gradient_noise, tight_noise) / rows
     return found, of_rows
 
 
@@ -132,7 +148,8 @@ def _approach(
     share = min(max(1.5 * (typical / _BLUR) ** 2, _LEAST_STEP), _MOST_STEP)
     share = share if loss.has_margins else 0.98 / loss.steps - 0.001  # there is no last step to save for
     wider = np.clip(_QUIET * math.sqrt(share) / whole, 1, 1e4)
-    kept = max(1 - _APPROACH, 5 * float(portions.cost_of(_SIZES))) if loss.has_margins else 0.0
+    closing = 4 + loss.is_curved + problem.has_tail  # the most draws that follow
+    kept = max(1 - _APPROACH, closing * float(portions.cost_of(_SIZES))) if loss.has_margins else 0.0
     done = np.zeros(len(rows), bool)
     for _ in range(loss.steps):
         if portions.left - portions.cost_of(share) < kept or done.all():
@@ -197,9 +214,13 @@ def _hessian_clip(bins: SizeBins, deviation: float, size: int) -> tuple[float, f
     return bins.edges[best], lost[best]
 
 
-def _gradient_clip(bins: SizeBins, deviation: float, loss: Loss) -> tuple[float, float]:
-    """The least clip that is likely to cut off far less than the noise, and the most that it may cut off."""
+def _gradient_clip(bins: SizeBins, deviation: float, loss: Loss) -> tuple[float, float, float]:
+    """The least clip that is likely to cut off far less than the noise.
+
+    With it comes the most that it may cut off: from an ordinary tail, and from one without a variance.
+    """
     if not bins.total(power=3):
-        return 2.0, 0.0
+        return 2.0, 0.0, 0.0
     best = np.argmax((bins.excesses(power=4) <= deviation * bins.edges / 2) & (bins.edges >= loss.least_clip))
-    return bins.edges[best], bins.excesses(power=3)[best]
+    hidden = math.floor(unseen(bins.deviation, bins.tail)) * bins.edges[best]  # rows at twice the clip
+    return bins.edges[best], bins.excesses(power=3)[best], max(bins.excesses(power=1.5)[best], hidden)

@@ -16,7 +16,15 @@ from typing import Any
 import numpy as np
 
 from gateway.barrier import Floats, GaussianNoise, Grid, Noise, RankProbe, Ranks, Strategy, pack
-from gateway.estimates.crossings import EXACT_RANKS, bracket, last_place, likely, median_place, next_place
+from gateway.estimates.crossings import (
+    EXACT_RANKS,
+    bracket,
+    last_place,
+    likely,
+    median_place,
+    next_place,
+    runs_among,
+)
 from gateway.estimates.intervals import Noisy
 from gateway.mechanisms.rank_scales import DIGITS_PER_SCAN, Bins, Scale
 from gateway.queries.objects import StrategyContext
@@ -30,6 +38,7 @@ _FAR = 1.1  # times the least gap that is certain: where a probe aims in order t
 _RUNG = 2.25  # times that gap, within which one does
 _FOLLOWED = (1e-4, 0.1, 0.5, 0.9, 1 - 1e-4)  # shares of a posterior: a scan's ends, and where it is fine
 _ROOM = 3  # deviations that should fit between a level and the nearer end of the rows
+_FAINT = 1.5  # deviations between them, below which the rows beyond a level are lost in the noise
 _WORTH_LOWERING = 0.8  # the share of the found limit under which a lower one repays a draw and a scan
 _SPARING = 10  # digits from which a search can spare draws; with fewer, it needs each to reach a whole number
 _LARGE = 256  # deviations in a cell's size, past which most digits are spent before the noise is felt
@@ -211,10 +220,16 @@ def searched(
     near, size, inner = _near(seen["levels"], number), sizes.totals, 0 < q < 1
     # The ends are only ever quantiles near the ends, and their margins are about those.
     rank = q * size if inner else _guarded(q * size, size, seen["guard"], q)
-    each = risk / max(len(near), 1)
     of_size = (0.5 - q) ** 2 * sizes.variance * inner
+    # Only a probe with a gap near zero can mislead. Where few rows lie beyond the level, all have such gaps,
+    # so the risk is divided among all the runs of probes that are read, and not just among the probes.
+    is_faint = np.minimum(rank, size - rank) < _FAINT * seen["probe deviation"]
 
     def reach(run: int) -> Floats:
+        return np.where(is_faint, reach_of(run, runs_among(len(near))), reach_of(run, len(near)))
+
+    def reach_of(run: int, tests: int) -> Floats:
+        each = risk / max(tests, 1)
         # The mean of many Laplace draws is nearly normal.
         tail = GaussianNoise.tail(each) + (sizes.tail(each) - GaussianNoise.tail(each)) / math.sqrt(run)
         noise = np.sqrt((tail * seen["probe deviation"]) ** 2 / run + sizes.tail(each) ** 2 * of_size)

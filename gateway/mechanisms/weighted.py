@@ -54,6 +54,9 @@ _EDGES = 2.0 ** ((BINS[0] + np.arange(0, len(BINS) + _WIDTH - 1, _WIDTH)) / BINS
 _TAIL = 2  # the power by which weights too rare to be seen thin out
 _USUAL_GAP = 1 / 3  # of the most by which the mean of the weight that is cut is taken to differ
 _ONWARDS = 4
+_UNEVEN = 2  # how many times its even part of the cut one cell may bear
+_PLAIN_MOVE = 2  # deviations by which the weights must move a mean, to show that values go with them
+_TOLD_CUT, _WARNED_CUT = 0.005, 0.05  # shares of the weight
 _MOST_GROUPS = 20_000
 
 
@@ -61,7 +64,8 @@ class _Pilot(NamedTuple):
     """The values, with everybody counted once."""
 
     means: Floats  # of each cell
-    spread: float  # their standard deviation
+    doubts: Floats  # the deviations of those means' noise
+    spread: float  # the values' standard deviation
     gap: float  # as in `WeightedMean`
     distance: float  # of their mean from the middle, or more
     cells: float  # over which people lie, as if evenly
@@ -105,7 +109,7 @@ class WeightedQuery(ValueQuery):
         return _MOST_GROUPS, self.weight.label
 
     def stored_numbers(self, allocation: Allocation, cells: int) -> int:
-        return 8 * cells + 20
+        return 9 * cells + 20
 
     def release(self, context: StrategyContext, allocation: Allocation) -> Strategy:
         if not context.cells.count:
@@ -128,7 +132,7 @@ class WeightedQuery(ValueQuery):
         above = Term(Amount("sum", context.columns[self.product], weights.bound), grid, follows=below)
         totals = yield BoundedSum(noise, Totals(context.rows, context.cells, below))
         sums = yield BoundedSum(of_sums, Totals(context.rows, context.cells, above))
-        arrays = {"totals": totals, "sums": sums, "unweighted": pilot.means}
+        arrays = {"totals": totals, "sums": sums, "unweighted": pilot.means, "doubts": pilot.doubts}
         if of_sampling:
             amounts = [below.amount, above.amount]
             arrays["moments"] = yield from second_moments(context, of_sampling, amounts, [grid.bound] * 2)
@@ -148,8 +152,10 @@ class WeightedQuery(ValueQuery):
         spread = min(math.sqrt(max(second / people - mean**2, 0) + doubt), 1)
         sizes = np.where(totals[:, 0] > 3 * deviation, totals[:, 0], 0)
         cells = sizes.sum() ** 2 / (sizes @ sizes) if sizes.any() else len(sizes)
-        means = np.clip(totals[:, 1] / np.maximum(totals[:, 0], deviation), -1, 1)
-        return _Pilot(means, spread, min(1 - abs(mean) + doubt, spread), max(abs(mean), 1 / 3), cells)
+        counts = np.maximum(totals[:, 0], deviation)
+        means = np.clip(totals[:, 1] / counts, -1, 1)
+        doubts, gap = deviation * np.hypot(1, means) / counts, min(1 - abs(mean) + doubt, spread)
+        return _Pilot(means, doubts, spread, gap, max(abs(mean), 1 / 3), cells)
 
     def _limit(self, bins: SizeBins, deviation: float, gap: float) -> tuple[float | None, float]:
         """The limit at which noise and likely bias come to least, and the share of the weight past it."""
@@ -166,8 +172,9 @@ class WeightedQuery(ValueQuery):
 class WeightedMean(OfOneQuery[WeightedQuery]):
     """Its margin holds if the weight that was cut has a mean within a gap of the rest's.
 
-    The gap is the way to the values' nearer bound, or a multiple of how far the weights have moved the mean
-    already. It is never more than the values' standard deviation.
+    Where the weights have plainly moved the mean, the gap is the whole way to the bound on that side.
+    Elsewhere it is the way to the nearer bound, or a multiple of the move, and at most the values' standard
+    deviation. A few heavy people can differ by more without a trace, so a notice gives the worst case.
     """
 
     middle: float
@@ -183,25 +190,50 @@ class WeightedMean(OfOneQuery[WeightedQuery]):
         weights = answers.totals[self.query]
         variance = np.full(answers.cells, seen["of_sums"] ** 2)
         ratio = replace(weights, totals=seen["sums"], variance=variance).over(weights, answers.risk)
+        blur = np.hypot(ratio.margin / weights.tail(answers.risk / 2), seen.get("doubts", 0))
         if "moments" in seen:
             ratio = _with_sampling(ratio, weights, np.moveaxis(seen["moments"], -1, 0), answers.risk)
         noisy = ratio.within(-1, 1)
-        moved = (noisy.value - seen["unweighted"]) / (1 - seen["lost"])  # as if by all of the weight
-        onwards = np.abs(np.clip(noisy.value + _ONWARDS * moved, -1, 1) - noisy.value)
-        gap = np.minimum(np.maximum(1 - np.abs(noisy.value) + noisy.margin / 2, onwards), seen["spread"])
-        allowance = np.minimum(seen["lost"] * gap, 1 + np.abs(noisy.value) - noisy.margin)
-        cut = Notice(
-            f"each person's weight in {name} was limited to {figure(seen['limit'])}, "
-            f"which cuts off about {seen['lost']:.0%} of all weight",
-            "The margin allows for that, unless the heaviest people are far unlike everybody else. "
-            "A higher gateway.epsilon cuts less.",
-        )
+        moved, farthest = noisy.value - seen["unweighted"], 1 + np.abs(noisy.value)
+        lost = _lost_by_cell(seen["lost"], weights)
+        onwards = np.abs(np.clip(noisy.value + _ONWARDS * moved / (1 - lost), -1, 1) - noisy.value)
+        gap = np.minimum(np.maximum(2 - farthest + noisy.margin / 2, onwards), seen["spread"])
+        has_moved = np.abs(moved) > _PLAIN_MOVE * blur
+        to_bound = np.where(has_moved, 1 - np.sign(moved) * noisy.value, 0)
+        allowance = np.minimum(lost * np.maximum(gap, to_bound), farthest - noisy.margin)
+        margins, worst = noisy.margin + allowance, lost * farthest
+        notes = {}
+        if seen["lost"] >= _TOLD_CUT:
+            at_risk = (has_moved | (worst > margins)) & (lost >= _WARNED_CUT)
+            most = self.half * worst[at_risk].max() if at_risk.any() else None
+            notes = {_cut_notice(name, seen["limit"], seen["lost"], most): everywhere}
         return Estimate(
             nullable(self.middle + self.half * noisy.value),
-            nullable(self.half * (noisy.margin + allowance)),
-            {cut: everywhere} if seen["lost"] >= 0.005 else {},
+            nullable(self.half * margins),
+            notes,
             allowance=self.half * allowance,
         )
+
+
+def _lost_by_cell(lost: float, weights: Noisy) -> Floats:
+    """The share of its weight that each cell may have lost, if that share of all weight was."""
+    kept = np.maximum(weights.totals, np.sqrt(weights.variance))
+    cut = np.minimum(_UNEVEN, kept.sum() / kept) * lost / (1 - lost)
+    return np.asarray(cut / (1 + cut))
+
+
+def _cut_notice(name: str, limit: float, lost: float, worst: float | None) -> Notice:
+    """`worst` is the most that the cut can have moved the value, if that calls for a warning."""
+    cut = (
+        f"each person's weight in {name} was limited to {figure(limit)}, "
+        f"which cuts off about {lost:.0%} of all weight"
+    )
+    unless = "the heaviest people are far unlike everybody else"
+    hint = "A higher gateway.epsilon cuts less."
+    if worst is None:
+        return Notice(cut, f"The margin allows for that, unless {unless}. {hint}")
+    message = f"{cut}. If {unless}, the value can be off by {figure(worst)} or more, whatever its margin"
+    return Notice(message, hint, warning=True)
 
 
 def _with_sampling(ratio: Band, weights: Noisy, moments: Floats, risk: float) -> Band:
