@@ -150,7 +150,8 @@ def test_a_rare_outcome_under_skewed_weights_stays_possible_and_within_its_margi
         [health.analyst(1 + n / 1e6, queries=2).rows(sql)[0] for n in range(20)]
     ).T
     assert values.min() >= 0 and np.median(np.abs(values - exact)) < np.median(margins)
-    assert np.median(noises) < np.median(margins) < 0.08
+    # People in poor health spend more, so the margin allows for all the cut weight to be theirs.
+    assert np.median(noises) < min(np.median(margins), 0.08) and np.median(margins) < 0.6
 
 
 @slow
