@@ -77,8 +77,8 @@ def selftest(
 
 
 def _verdict(finding: AuditResult) -> str:
-    if finding.leaks and finding.is_known_gap:
-        return "LEAKS (known gap)"
+    if finding.is_known_gap:
+        return f"{'LEAKS' if finding.leaks else 'not seen'} (known gap)"
     if finding.leaks or finding.refused:
         return "LEAKS" if finding.leaks else "refused alike"
     # A probe seeks a gross leak. Unlike a mechanism's audit, it is not made to come near the charge.

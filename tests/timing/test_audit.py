@@ -19,7 +19,7 @@ def audit(timing, names, effort, risk=1e-6):
 
 
 def test_open_timing_leaks():
-    assert audit("open", ["vast_series"], 0.3, risk=0.01)["vast_series"].leaks
+    assert audit("open", ["vast_series"], 0.4, risk=0.01)["vast_series"].leaks
 
 
 def test_private_timing_does_not():
@@ -33,7 +33,7 @@ def test_a_delay_that_is_charged_but_left_out_is_found(monkeypatch):
     monkeypatch.setattr(Delay, "drawn", lambda _: 0)
     monkeypatch.setattr("gateway.answer.route.check_wait", lambda *_: None)
     monkeypatch.setattr(Clock, "check_memory", lambda *_: None)
-    found = audit("private", ["vast_series"], 0.5, risk=0.01)["vast_series"]
+    found = audit("private", ["vast_series"], 0.8, risk=0.01)["vast_series"]
     assert found.leaks and found.charged > 0
 
 

@@ -50,7 +50,7 @@ server = {{ timing = "{timing}", max_scans = {places}, max_timeouts = 0 }}
 tables.tags.public = true
 """
 _UNIT = 'unit = "id"', "columns.id = {}"
-_PRIVATE = {  # each table's max_rows, and its other lines
+_PRIVATE: dict[str, tuple[int, *tuple[str, ...]]] = {  # each table's max_rows, and its other lines
     "people": (1, *_UNIT, "columns.salary = {}"),
     "few": (1, *_UNIT, "columns.salary = {}"),
     "twins": (1, *_UNIT),

@@ -103,7 +103,7 @@ _LONG = " + ".join(f"length(initcap(lpad(age::text, 1000, '{first} b ')))" for f
 _ONLY_THEIRS = f"SELECT count(*) FROM visits WHERE {{new}} AND CASE WHEN age = 99 THEN {_LONG} END > 0"
 _RAISING = f"CASE WHEN id = {SOUGHT} THEN 2000000000 ELSE 1 END"
 _BAD_DATES = ", ".join(f"make_date(2020, {_RAISING}, {day})" for day in range(1, 29))
-_FULL_TABLE = int(2**21 / 1.5)  # groups, past which DuckDB doubles a hash table if it has one or two threads
+_FULL_TABLE = int(2**22 / 1.5)  # groups, past which DuckDB doubles a hash table if it has one or two threads
 
 _MULTIPLIED = (
     Probe("series", _multiplied(250_000)),
@@ -149,8 +149,8 @@ _SWITCHES = (
     ),
     Probe(
         "hash_growth",
-        "SELECT count(*) FROM (SELECT DISTINCT id, a FROM people, generate_series(1, 64) AS a WHERE {new} "
-        f"AND CASE WHEN id = {SOUGHT} THEN true ELSE id < {_FULL_TABLE // 32} AND a <= 32 END) AS t",
+        "SELECT count(*) FROM (SELECT DISTINCT id, a FROM people, generate_series(1, 128) AS a WHERE {new} "
+        f"AND CASE WHEN id = {SOUGHT} THEN true ELSE id < {_FULL_TABLE // 64} AND a <= 64 END) AS t",
         is_known_gap=True,
     ),
 )

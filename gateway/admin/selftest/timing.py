@@ -35,7 +35,7 @@ def run_probes(probes: Sequence[Probe], timing: str, effort: float, risk: float)
     Probes with long delays wait at the same time. Their scans still take turns, and the little work that
     follows a delay is small beside the delay's own deviation. The others run alone.
     """
-    rounds, results, slow = math.ceil(_ROUNDS * effort), {}, []
+    rounds, results, slow = math.ceil(_ROUNDS * effort), dict[str, AuditResult](), []
     amount = 2 * sum(probe.price for probe in probes) * PRICE * (rounds + _WARM_UP)
     with gateways(timing, amount) as pair:
         for probe in probes:

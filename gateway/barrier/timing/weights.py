@@ -159,7 +159,7 @@ def is_widened(call: Call) -> bool:
 def _can_overflow(call: Call) -> bool:
     if call.op == "div":
         return not (isinstance(divisor := call.args[1], Literal) and divisor.value != -1)
-    return _magnitude(call) >= 10 ** ((call.type.precision or 1) - 1)
+    return _magnitude(call) >= math.pow(10, (call.type.precision or 1) - 1)
 
 
 def _size(call: Call, sizes: list[float]) -> float:
