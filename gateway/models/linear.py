@@ -36,6 +36,7 @@ from adapters.walk import children, free_columns, substitute, walk
 from gateway.barrier import Axis, Floats, Totals
 from gateway.errors import Refused
 from gateway.models.domain import Dimension, ModelDomain
+from gateway.policy.schema import described
 from gateway.queries.lineage import widens
 from gateway.queries.normal import flatten
 from gateway.util.cache import Cache
@@ -121,7 +122,7 @@ class Translation:
         fields = {column: name for column, name in flat.joins.fields if column in used}
         if others := sorted(set(fields.values()) - by_name.keys()):
             hint = f"Its model has {', '.join(domain.names)}."
-            raise cannot(f"use the column {', '.join(others)}", hint)
+            raise cannot(f"use the column {', '.join(map(described, others))}", hint)
         renamed = {column: by_name[name] for column, name in fields.items()}
         self._conditions = [substitute(condition, renamed) for condition in flat.conditions]
         self._values = {column: substitute(expr, renamed) for column, expr in flat.definitions.items()}

@@ -73,10 +73,11 @@ class TableSchema:
         return not self.public and self.unit is None and self.via is None
 
     def column(self, name: str) -> ColumnSchema:
-        return self._by_name[name]
+        return self.with_twins[name]
 
     @cached_property
-    def _by_name(self) -> dict[str, ColumnSchema]:
+    def with_twins(self) -> Mapping[str, ColumnSchema]:
+        """Every column that a scan can read, by name."""
         hidden = (ColumnSchema(in_utc(it.name), it.type) for it in self.columns if it.is_moment)
         return {column.name: column for column in (*hidden, *self.columns)}
 
@@ -87,6 +88,12 @@ Schema: TypeAlias = Mapping[str, TableSchema]
 def in_utc(column: str) -> str:
     """The name of a moment's hidden twin. A clock that goes back shows an hour twice, and UTC's does not."""
     return f"__utc_{column}"
+
+
+def described(column: str) -> str:
+    """A column as a message names it: analysts know nothing of the twins."""
+    own = column.removeprefix(in_utc(""))
+    return own if own == column else f"{own} (except on the clock of the policy's time zone)"
 
 
 def with_moments(schema: Schema, *, in_policy_zone: bool) -> Schema:

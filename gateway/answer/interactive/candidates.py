@@ -14,6 +14,7 @@ from adapters.walk import free_columns, rewrite, walk
 from gateway.barrier import BestTotals, Cells, Floats
 from gateway.errors import Refused
 from gateway.models.domain import ModelDomain
+from gateway.policy.schema import described
 from gateway.queries.normal import flatten
 
 
@@ -34,7 +35,8 @@ def candidate_effects(
         raise cannot(f'answer a query that reads "{table}" twice, or in a subquery or an inner grouping')
     used = {*set().union(*map(free_columns, exprs)), *walk(flat.joins)}
     if others := sorted({name for column, name in scans[0].fields if column in used} - {*domain.names}):
-        raise cannot(f"use the column {', '.join(others)}", f"Its model has {', '.join(domain.names)}.")
+        hint = f"Its model has {', '.join(domain.names)}."
+        raise cannot(f"use the column {', '.join(map(described, others))}", hint)
 
     effects = np.zeros((best.of.cells.count, best.candidates.size, len(cells)))
     for number, cell in enumerate(cells):

@@ -15,7 +15,7 @@ from adapters.walk import rewrite
 from gateway.answer.interactive.guessing import Guessing
 from gateway.answer.interactive.parts import Part, cannot
 from gateway.barrier import Floats
-from gateway.policy.schema import TableSchema
+from gateway.policy.schema import TableSchema, described
 
 _SAMPLING_DEVIATIONS = 2  # by which two samples of one population may differ
 
@@ -65,15 +65,14 @@ class Thresholdout(Guessing):
         return Aggregate(rows, build.same(cell), (total,))
 
     def _training_scan(self, scan: Scan, training: TableSchema) -> Relation:
-        types = {column.name: column.type for column in training.columns}
+        types = {name: column.type for name, column in training.with_twins.items()}
         for column, name in scan.fields:
             found = types.get(name)
             if found is None or not (
                 found.kind is column.type.kind or (found.is_number and column.type.is_number)
             ):
-                raise cannot(
-                    self.statement, f'use {name}: "{training.name}" has no such column of type {column.type}'
-                )
+                lack = f'"{training.name}" has no such column of type {column.type}'
+                raise cannot(self.statement, f"use {described(name)}: {lack}")
         fields = {column: (build.new_column(types[name]), name) for column, name in scan.fields}
         items = tuple((column, build.cast(theirs, column.type)) for column, (theirs, _) in fields.items())
         return Project(Scan(training.name, tuple(fields.values())), items)

@@ -20,6 +20,7 @@ from gateway.sql.ranges.nulls import STRICT, never_fails
 from gateway.sql.ranges.spans import Number, Span, between, listing, point_of, span_of, value_at
 from gateway.sql.ranges.time_calls import Bounds
 from gateway.sql.ranges.units import is_linear
+from gateway.sql.ranges.zones import listed_moments
 
 MOST_COMBINATIONS = 1024
 _COST_OF_A_COMBINATION = 10
@@ -47,6 +48,8 @@ def range_of_call(call: Call, known: Sequence[Range], squared: bool, allowance: 
         return ONLY_NULL
     if call.type.kind is Kind.TEXT:
         result = _text(call, known[0])
+    elif call.op == "stored_moment" and (moments := listed_moments(call, known[0], MOST_COMBINATIONS)):
+        result = listing(moments)
     else:
         result = _linear(call, known, squared, allowance)
     return result.or_null(any(each.nullable for each in known) or not never_fails(call, result))

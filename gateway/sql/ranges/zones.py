@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from datetime import datetime
+from typing import cast
 
 from adapters.notation.units import DAY
+from adapters.tree import Call
+from adapters.types import Value
+from gateway.sql.ranges.model import Range
 from gateway.sql.ranges.spans import Number, Span
 from gateway.sql.ranges.units import EPOCH, MICROSECOND, position
-from gateway.sql.time_zones import TimeZone
+from gateway.sql.time_zones import TimeZone, session_zone_of
 
 _FIRST, _LAST = position(datetime(2, 1, 1)), position(datetime(9999, 1, 1))
 
@@ -20,6 +24,15 @@ def on_clock(zone: TimeZone, moments: Span) -> Span:
 def off_clock(zone: TimeZone, readings: Span) -> Span:
     """The moments at which it shows these readings, and those that stand for a skipped one."""
     return _moment(zone, readings[0], -1), _moment(zone, readings[1], 1)
+
+
+def listed_moments(stored: Call, readings: Range, most: int) -> frozenset[Value] | None:
+    """The values of a `stored_moment` whose readings are listed. One that the clock shows twice has two."""
+    zone, times = session_zone_of(stored), cast("frozenset[datetime] | None", readings.values)
+    if not (zone and times and len(times) <= most and all(1 < it.year < 9999 for it in times)):
+        return None
+    near = ((time, time - offset) for time in times for offset in zone.offsets_near(time))
+    return frozenset({*map(zone.moment, times), *(it for time, it in near if zone.local(it) == time)})
 
 
 def _reading(zone: TimeZone, end: Number, outward: int) -> Number:
