@@ -27,6 +27,7 @@ class View:
     query_names: tuple[str, ...]  # of those columns in the query, before a column list renamed them
     uses: tuple[str, ...]  # the views that the query itself names
     widths: tuple[int, ...] = ()  # their columns then: it never sees those that a replacement adds
+    written_in: str = "UTC"  # the key of the time zone in which, as in PostgreSQL, its literals stay
 
 
 @dataclass(frozen=True, slots=True)

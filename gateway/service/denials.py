@@ -28,6 +28,7 @@ def with_denial(quote: Quote, job: Job, accountant: Accountant) -> Quote:
         whose = "the overall privacy budget" if caps[0] == CAP else f"the budget of the data set {caps[0]}"
         denial = f"{whose}, which all analysts share, is exhausted"
     if denial and job.caller.checks_price:
-        asked = replace(job.request, sql=script_of(job.query.views, job.query.sql.removeprefix("EXPLAIN ")))
+        sql = job.query.sql.removeprefix("EXPLAIN ")
+        asked = replace(job.request, sql=script_of(job.query.views, sql, job.zones.session))
         accountant.record_denial(standing.analyst, asked, f"stopped at the price check: {denial}")
     return replace(quote, denial=denial, spent_caps=caps)

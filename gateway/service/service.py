@@ -181,12 +181,13 @@ class Service:
         zone = time_zone(
             (written_in or zones.session).key
         )  # the cache must not pass on one analyst's spelling
-        schema = self._shown(zones.differ)
-        key = sql, views, tuple(parameter_oids), granted, default_schema(caller.variables), zone, zones.differ
+        differ = zones.differ or any(view.written_in != zones.policy.key for view in views)
+        schema = self._shown(differ)
+        key = sql, views, tuple(parameter_oids), granted, default_schema(caller.variables), zone, differ
         if (query := self._prepared.get(key)) is not None:
             return query
         self._rate.admit(caller.analyst)
-        script = script_of(views, sql)
+        script = script_of(views, sql, zones.session)
         try:
             with self._parsing.place(caller.analyst, caller.control), self._turns.take(key, caller.control):
                 with obeying(caller.control):
@@ -206,7 +207,7 @@ class Service:
         self._rate.admit(caller.analyst)
         now = standing.tables, default_schema(caller.variables), views_in(query.sql, caller.views)
         if now != (query.granted, query.default_schema, query.views):
-            then = replace(caller, variables={**caller.variables, "timezone": query.written_in.name})
+            then = query.author(caller)
             old, query = query, self._prepare(query.sql, then, query.declared_oids, standing.tables)
             if query.columns != old.columns:
                 raise Refused("cached plan must not change result type", hint="Prepare it again.")
@@ -230,7 +231,8 @@ class Service:
 
         private = tuple(name for name in body.tables if name in self.schema and not self.schema[name].public)
         inputs = Inputs.of(caller, zones, parameters, query.parameter_oids, query.declared_oids)
-        request = _sent_by(caller, Request(query.script, tables=private), inputs)
+        script = script_of(query.views, query.sql, zones.session)
+        request = _sent_by(caller, Request(script, tables=private), inputs)
         today = local_now(self.policy, caller.now).date()
         try:
             seal, head = self.seal(caller.now), self.accountant.book.seen  # `standing` was read just now

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
 from gateway.errors import Refused
@@ -35,8 +34,7 @@ class Serving(Protocol):
 
 def bound_again(service: Serving, query: PreparedQuery, caller: Caller) -> PreparedQuery:
     """The statement, prepared again under this service's policy. The service's cache makes that cheap."""
-    variables = {**caller.variables, "timezone": query.written_in.name}  # its literals stay in that zone
-    bound = service.prepare(query.sql, replace(caller, variables=variables), query.declared_oids)
+    bound = service.prepare(query.sql, query.author(caller), query.declared_oids)
     if (bound.columns, bound.parameter_oids) != (query.columns, query.parameter_oids):
         raise Refused(
             "cached plan must not change result type",  # drivers know PostgreSQL's words

@@ -24,7 +24,6 @@ from gateway.sql.parse import parse
 from gateway.sql.scalars.session import is_name
 from gateway.sql.synthetic import default_schema
 from gateway.sql.time_zones import UTC_ZONE, TimeZone
-from gateway.sql.views import script_of
 
 _EXPLAIN_COLUMNS = (ResultColumn("QUERY PLAN", pgtypes.TEXT),)
 
@@ -59,10 +58,9 @@ class PreparedQuery:
     written_in: TimeZone = UTC_ZONE  # as in PostgreSQL, its literals stay in the zone of its preparation
     hides_moments: bool = False  # it has as timestamp a column that other zones see as timestamptz
 
-    @property
-    def script(self) -> str:
-        """All that was asked, for the log."""
-        return script_of(self.views, self.sql)
+    def author(self, caller: Caller) -> Caller:
+        """The caller for whom to prepare its text again, so that its literals stay in their zone."""
+        return replace(caller, variables={**caller.variables, "timezone": self.written_in.name})
 
 
 def visible(schema: Schema, granted: frozenset[str] | None) -> Schema:
@@ -84,7 +82,7 @@ def prepare(
     if catalog.claims(statement):
         query = catalog.prepare(statement, seen, caller, oids)
         return PreparedQuery(
-            sql, query.columns, query.parameter_oids, query, tuple(oids), granted, default, views
+            sql, query.columns, query.parameter_oids, query, tuple(oids), granted, default, views, zone
         )
 
     if unknown := statement.hints.keys() - set(NAMES):

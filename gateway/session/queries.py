@@ -77,7 +77,7 @@ def target_of(service: Serving, command: Execute, named: Prepared, caller: Calle
     if not command.explain and not command.hints:
         return named.query
     sql = "\n".join([command.explain, named.command.sql, *command.hints]).lstrip()
-    return prepare(service, QueryText(sql, None), caller, named.parameter_oids)
+    return prepare(service, QueryText(sql, None), named.query.author(caller), named.parameter_oids)
 
 
 def arguments_of(service: Serving, command: Execute, oids: Sequence[int], caller: Caller) -> Sequence[Value]:

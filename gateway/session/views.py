@@ -86,7 +86,7 @@ def _defined(service: Serving, command: CreateView, caller: Caller) -> View:
     columns = tuple(ResultColumn(name, old.oid) for name, old in zip(names, query.columns, strict=True))
     sql = qualified(query.sql, body.bound.schemas)
     widths = tuple(len(caller.views[name].columns) for name in body.bound.views)
-    return View(command.name, sql, columns, body.bound.names, body.bound.views, widths)
+    return View(command.name, sql, columns, body.bound.names, body.bound.views, widths, query.written_in.key)
 
 
 def _check_replaces(view: View, views: Mapping[str, View]) -> None:

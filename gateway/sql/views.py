@@ -9,6 +9,7 @@ from gateway.caller import View
 from gateway.errors import Refused
 from gateway.sql.lexer import tokens, unquoted
 from gateway.sql.syntax.tokens import fold_case
+from gateway.sql.time_zones import TimeZone
 
 TEMPORARY = "pg_temp"
 TEMPORARY_SCHEMAS = (TEMPORARY, "pg_temp_1")  # the second is its name in the catalog
@@ -47,9 +48,14 @@ def with_used(names: Iterable[str], views: Mapping[str, View]) -> tuple[View, ..
     return tuple(found.values())
 
 
-def script_of(views: Sequence[View], sql: str) -> str:
-    """The statement after the definitions of its views, which asks the same of a new session."""
-    return "".join(f"{_definition(view)};\n" for view in views) + sql
+def script_of(views: Sequence[View], sql: str, zone: TimeZone) -> str:
+    """The statement after the definitions of its views, which asks the same of a new session in that zone."""
+    lines, current = [], zone.key
+    for key, text in [*((view.written_in, _definition(view)) for view in views), (zone.key, sql)]:
+        if key != current:
+            lines.append(f"SET TIME ZONE '{(current := key)}'")
+        lines.append(text)
+    return ";\n".join(lines)
 
 
 def qualified(sql: str, schemas: Mapping[int, str]) -> str:

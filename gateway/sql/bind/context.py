@@ -55,7 +55,7 @@ class Context:
         self.private_aggregates = private_aggregates
         self.visible = visible
         self.default_schema = default_schema
-        self.zone = zone
+        self._zone = zone
         self.views = ViewBinder(views, self.query)
         self.tables = dict(schema)  # made-up ones are added as they are named
         self.lineage = Lineage(self.tables)
@@ -66,6 +66,11 @@ class Context:
         self.multiple_groupings = 0  # selects with several grouping sets
         # By identity, since a column's mentions are equal. An entry holds its own, so the id stays taken.
         self._mentions: dict[int, tuple[Column, exp.Expr]] = {}
+
+    @property
+    def zone(self) -> tzinfo:
+        """In which a literal is read."""
+        return self.views.zone or self._zone
 
     def query(self, node: exp.Expr, surroundings: Surroundings) -> BoundTable:
         self.count_relation()

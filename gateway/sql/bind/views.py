@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from datetime import tzinfo
 
 from sqlglot import exp
 
@@ -11,6 +12,7 @@ from gateway.errors import InvalidSql, TooComplex
 from gateway.sql.bind.names import BoundTable, Surroundings
 from gateway.sql.parse import identifier_name, parse, position_of
 from gateway.sql.syntax.tokens import MAX_JOINS
+from gateway.sql.time_zones import time_zone
 from gateway.sql.views import TEMPORARY, TEMPORARY_SCHEMAS, shortened
 
 MAX_VIEW_DEPTH = 20
@@ -27,6 +29,11 @@ class ViewBinder:
         self._trees: dict[str, exp.Expr] = {}
         self._open: list[View] = []  # those being bound, outermost first
         self._joins = 0
+
+    @property
+    def zone(self) -> tzinfo | None:
+        """That of the view whose text is being bound."""
+        return time_zone(self._open[-1].written_in).rules if self._open else None
 
     def note(self, node: exp.Table, schema: str) -> None:
         if not (self._open or node.db) and (position := position_of(node)):
