@@ -240,7 +240,7 @@ def test_a_revoked_grant_reaches_queued_statements_and_copies(gateway, door):
     assert running.result().rows and len(door.scans) == 1 and analyst.spent == pytest.approx(0.01)
 
 
-@pytest.mark.parametrize("step", ["gateway.answer.route.estimate", "gateway.workbench.public.render"])
+@pytest.mark.parametrize("step", ["gateway.answer.route.estimate", "gateway.workbench.public.rendered"])
 def test_a_cancel_stops_the_work_after_the_scan(gateway, monkeypatch, step):
     analyst, control, finished = gateway.analyst(), Control(), []
     sql, work = fresh("age, count(*) + 1") + " GROUP BY age", pkgutil.resolve_name(step)

@@ -21,5 +21,5 @@ def test_the_ledger_is_read_once_for_each_purpose_and_for_access_after_each_queu
     ):  # fresh, in memory, and in the ledger
         reads.clear()
         list(session.run(text))
-        own = reads.count(current_thread().name) + reads.count("flight")  # the log's thread reads at any time
+        own = len(reads) - reads.count("ledger-log")  # that thread reads at any time
         assert own == expected

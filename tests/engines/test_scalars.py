@@ -161,7 +161,8 @@ def test_nearly_everything_is_accepted(pair):
     accepted = [expr for expr in map(pair.bound, LISTED) if pair.accepts(expr)]
     assert len(accepted) > 0.9 * len(LISTED)
     used = {node.op for expr in accepted for node in walk(expr) if isinstance(node, Call)}
-    lacking = {"is_nan", "parse_time", "element", "cardinality", *["format_number"] * (pair.name == "spark")}
+    lacking = {"is_nan", "parse_time", "element", "cardinality", "stored_moment"}
+    lacking |= {"format_number"} if pair.name == "spark" else set()
     assert set(OPERATIONS) - used == lacking
 
 

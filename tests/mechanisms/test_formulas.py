@@ -60,7 +60,7 @@ def test_a_lone_persons_keys_show_with_chance_delta(noise):
 @cases("sum_interval")
 def test_count_margin(given, wanted):
     answers = Answers(1, given["beta"], {"query": noisy(5, given["sigma"])}, {})
-    assert Count("query").estimate(answers).margins == [wanted["half_width"]]
+    assert list(Count("query").estimate(answers).margins) == [wanted["half_width"]]
 
 
 @cases("ratio_interval")
