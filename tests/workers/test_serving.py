@@ -243,6 +243,55 @@ def test_a_worker_that_cannot_be_replaced_fails_its_budgets_alone_and_none_outli
         server.stop(signal.SIGKILL)
 
 
+def test_every_worker_stops_using_a_file_that_was_written_to_and_none_dies_of_a_hang_up(tmp_path):
+    with serving(example(tmp_path)) as server:
+        for pid in started(server):
+            os.kill(pid, signal.SIGHUP)
+        os.utime(tmp_path / "data.duckdb")
+        eventually(lambda: "was written to" in server.log())
+        for name in ("ann", "bob"):
+            with pytest.raises(psycopg.OperationalError, match="cannot be reached"):
+                value(server, name, COUNT)
+        assert "has stopped" not in server.log()
+
+
+def test_a_replacement_never_serves_new_files_under_an_old_policy(tmp_path):
+    config, shops, names = example(tmp_path), tmp_path / "shops.csv", "SELECT name FROM shops"
+    config.write_text(f'{config.read_text()}[tables.shops]\nfile = "shops.csv"\npublic = true\n')
+    shops.write_text("name\nnorth\n")
+    with serving(config) as server:
+
+        def kill(worker):
+            before = server.log().count("is being replaced")
+            os.kill(started(server, worker)[-1], signal.SIGKILL)
+            eventually(lambda: server.log().count("is being replaced") > before)
+
+        shops.write_text("name\nnorth-east\n")  # as a restart would find it
+        kill(1)
+        assert value(server, "ann", names) == "north-east"
+
+        edit(server, "public = true", 'unit = "name"')
+        shops.write_text("name\na private name\n")
+        assert not server.reload()
+        kill(1)
+        with pytest.raises(psycopg.OperationalError, match="is not running"):
+            value(server, "ann", names)
+        assert value(server, "bob", names) == "north" and "reload the gateway" in server.log()
+
+        assert server.command("policy", "apply").exit_code == 0 and server.reload()
+        assert value(server, "ann", "SELECT count(*) FROM shops") == 1
+
+
+def test_a_worker_that_hangs_holds_up_no_cancel_no_history_and_no_exit(tmp_path):
+    with ThreadPoolExecutor() as threads, serving(example(tmp_path)) as server, server.connect("ann") as ann:
+        os.kill(started(server, 1)[0], signal.SIGSTOP)
+        waiting = threads.submit(ann.execute, COUNT)
+        assert server.get("bob", "/v1/history").is_success
+        ann.cancel_safe()
+        assert isinstance(waiting.exception(30), psycopg.errors.QueryCanceled)
+        eventually(lambda: server.http.get("/health").status_code == 503)
+
+
 def test_a_first_load_that_fails_is_reported_as_without_workers(tmp_path):
     config = example(tmp_path)
     config.write_text(config.read_text().replace("columns.age", "columns.aeg"))

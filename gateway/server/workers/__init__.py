@@ -2,6 +2,7 @@
 
 The server's own process keeps the connections, sessions, sign-ins, metrics and the allowance for results, so
 those need no sharing. Each worker is a whole `Service`, and so a load of its own. All statements of one
-budget go to one worker, whose flights therefore see every charge of that budget. Budgets on different workers
-pay for different keys, since a key ends in the tag of its load. So no charge is drawn on by two processes.
+budget go to one worker, so that its copies share a flight. Privacy does not rest on that: a reload, a
+replacement or a move between teams can put one budget in two processes. As between gateways, the ledger then
+keeps the first answer to a charge, and under private timing a second run pays again.
 """

@@ -48,7 +48,7 @@ class _ServersHold(Hold):
 
     def _ask(self, method: str, size: int) -> None:
         self._call.send((method, size))
-        self._call.receive().result()
+        self._call.receive(self._call.control).result()  # a server that has given up sends no reply
 
 
 class _ServersScans:
@@ -138,6 +138,8 @@ def main(log_format: str, folder: str) -> None:
     """`folder` holds all of its temporary files."""
     configure_process()
     log_to_stderr(LogFormat(log_format))
+    if hasattr(signal, "SIGHUP"):  # a reload that is sent by name, or to a whole service, is for the server
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     requests = Requests()
     with suppress(KeyboardInterrupt):

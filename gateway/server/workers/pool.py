@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import date, datetime
@@ -17,8 +17,9 @@ from adapters.base import Control, Interrupted, SourceUnavailable
 from adapters.types import Value
 from gateway.answer.flights import scan_places
 from gateway.caller import Caller
+from gateway.errors import GatewayError
 from gateway.ledger import open_accountant
-from gateway.policy import Policy
+from gateway.policy import Policy, load_policy
 from gateway.policy.calendar import Seal
 from gateway.policy.fields import bytes_of
 from gateway.result import Result
@@ -28,6 +29,10 @@ from gateway.server.workers.process import Worker
 from gateway.service.failures import for_analyst
 from gateway.service.service import standing_of
 from gateway.service.statements import PreparedQuery
+
+# A worker that hangs must not hold up the others' analysts, a reload or the server's exit for good.
+_PATIENCE_SECONDS = 10.0  # longer than a worker itself waits for the ledger or the source
+_BRIEF_SECONDS = 2.0  # for replies that a client can do without
 
 
 class Pool:
@@ -42,12 +47,16 @@ class Pool:
             self.accountant = stack.enter_context(open_accountant(policy))
             stack.callback(self._stop)
             each, scans = _with_share_of_memory(policy, count), scan_places(policy.server.max_scans)
-            self._workers.extend(Worker(number + 1, each, scans, log_format) for number in range(count))
+            self._workers.extend(
+                Worker(number + 1, each, scans, log_format, self._check_replaceable)
+                for number in range(count)
+            )
             loads = [worker.loaded() for worker in self._workers]
             self._close = stack.pop_all().close
         self.schema, _, probes = loads[0]
         self.warnings = list(dict.fromkeys(warning for _, warnings, _ in loads for warning in warnings))
-        self.probes = [partial(_ask, one, "probe", at) for one in self._workers for at in range(probes)]
+        self.probes: list[Callable[[], None]] = [partial(self._probe, number) for number in range(probes)]
+        self.probes.append(self._check_running)
 
     def close(self) -> None:
         self._close()
@@ -67,20 +76,50 @@ class Pool:
 
     def seal(self, now: datetime) -> Seal | None:
         """The earliest of the workers' seals. They differ if a day fell due between their loads."""
-        return min(filter(None, self._ask_living("seal", now)), key=attrgetter("through"), default=None)
+        seals = (reply.result() for reply in self._ask_living(_PATIENCE_SECONDS, "seal", now).values())
+        return min(filter(None, seals), key=attrgetter("through"), default=None)
 
     def empty_day_warnings(self, before: date | None, through: date) -> list[str]:
-        return cast(list[str], _ask(self._workers[0], "empty_day_warnings", before, through))
+        with suppress(LinkBroken):
+            for link in filter(None, (worker.link for worker in self._workers)):
+                return cast(list[str], link.ask(("empty_day_warnings", before, through)))
+        raise SourceUnavailable("the worker that was to look is not running")
 
     def flush_log(self) -> None:
-        self._ask_living("flush_log")
+        for reply in self._ask_living(_BRIEF_SECONDS, "flush_log").values():
+            reply.result()
 
-    def _ask_living(self, *request: object) -> list[Any]:
-        replies = []
-        for link in filter(None, (worker.link for worker in self._workers)):
-            with suppress(LinkBroken):
-                replies.append(link.ask(request))
+    def _probe(self, number: int) -> None:
+        """Every worker runs it, whatever the others find: only its own probe stops it using a bad source."""
+        living = [worker for worker in self._workers if worker.link]
+        replies = self._ask_living(_PATIENCE_SECONDS, "probe", number)
+        for worker in living:
+            if worker not in replies:
+                raise SourceUnavailable(f"worker {worker.number} does not answer")
+            replies[worker].result()
+
+    def _check_running(self) -> None:
+        for worker in self._workers:
+            if not worker.link:
+                raise SourceUnavailable(f"worker {worker.number} is not running")
+
+    def _ask_living(self, seconds: float, *request: object) -> dict[Worker, Reply]:
+        """Ask all at once. A worker that is not running, or does not reply in time, is left out."""
+        replies, patience = {}, Control(seconds)
+        with ExitStack() as stack:
+            links = {worker: link for worker in self._workers if (link := worker.link)}
+            calls = {worker: stack.enter_context(link.calling(request)) for worker, link in links.items()}
+            for worker, call in calls.items():
+                with suppress(LinkBroken, Interrupted):
+                    replies[worker] = call.receive(patience)
         return replies
+
+    def _check_replaceable(self) -> None:
+        """Raise if new data could meet an old policy, which may call a table public that no longer is."""
+        with suppress(GatewayError):
+            if load_policy(self.policy.path) == self.policy:
+                return
+        raise GatewayError("the policy has changed since it was loaded; reload the gateway")
 
     def _worker_for(self, analyst: str) -> Worker:
         """Budgets are dealt out in the order of their first statements. Moving one would change its load."""
@@ -102,7 +141,7 @@ class Pool:
                     reply = _reply_to(call, caller, cancels)
                 except Interrupted:
                     call.cancel()
-                    reply = _reply_to(call, caller, Control())
+                    reply = _reply_to_cancel(call, caller)
             value, size = reply.result()
             if caller.hold:
                 caller.hold.resize(size)
@@ -125,11 +164,11 @@ def _reply_to(call: Call, caller: Caller, cancels: Control) -> Reply:
     return message
 
 
-def _ask(worker: Worker, *request: object) -> Any:
-    with suppress(LinkBroken):
-        if link := worker.link:
-            return link.ask(request)
-    raise SourceUnavailable(f"worker {worker.number} is not running")
+def _reply_to_cancel(call: Call, caller: Caller) -> Reply:
+    try:
+        return _reply_to(call, caller, Control(_BRIEF_SECONDS))
+    except Interrupted:
+        raise Interrupted(timed_out=False) from None
 
 
 def _with_share_of_memory(policy: Policy, count: int) -> Policy:

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import IO, cast
 
@@ -26,10 +27,20 @@ _SHUTDOWN_SECONDS = 5.0
 
 
 class Worker:
-    """It starts at once, in the background. Every one of its processes gets the same policy."""
+    """It starts at once, in the background. Every one of its processes gets the same policy.
 
-    def __init__(self, number: int, policy: Policy, scans: FairQueue, log_format: LogFormat) -> None:
-        self.number = number
+    `check_replaceable` raises if the data may not be loaded again under that policy.
+    """
+
+    def __init__(
+        self,
+        number: int,
+        policy: Policy,
+        scans: FairQueue,
+        log_format: LogFormat,
+        check_replaceable: Callable[[], None],
+    ) -> None:
+        self.number, self._check_replaceable = number, check_replaceable
         self._policy, self._scans, self._log_format = policy, scans, log_format
         self._changed = threading.Condition()  # guards the five below
         self._process: subprocess.Popen[bytes] | None = None
@@ -84,12 +95,16 @@ class Worker:
 
     def _run_process(self) -> None:
         """Returns when the process has ended, and raises if it could not load."""
+        if self._first:
+            self._check_replaceable()
         with closing(Scratch("gateway-worker-")) as folder, self._start(str(folder.path)) as process:
             link = Link(cast(IO[bytes], process.stdout), cast(IO[bytes], process.stdin), self._hold_place)
             listener = threading.Thread(target=link.listen, name="link", daemon=True)
             listener.start()
             try:
                 loaded = link.ask(("load", self._policy))
+                if self._first:
+                    self._check_replaceable()  # the owner may have made the change as it loaded
                 log.info("a worker is ready", extra=fields(worker=self.number, pid=process.pid))
                 with self._changed:
                     self._link, self._first, self._failed = link, self._first or Reply(loaded), False
