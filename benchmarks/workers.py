@@ -1,4 +1,4 @@
-"""Fresh answers a second with one worker and with two, and the CPU time of one fresh answer. For Linux.
+"""Fresh answers a second with one worker and with two. For Linux.
 
 Run it with `python -m benchmarks.workers` on an idle machine. It needs pgbench, and PostgreSQL for
 `--ledger postgres`. The data is the census under open timing. Each analyst has a budget of their own and two
@@ -14,11 +14,8 @@ import re
 import statistics
 import subprocess
 import tempfile
-import time
 from contextlib import ExitStack, closing
 from pathlib import Path
-
-import duckdb
 
 from tests.support.gateway import EXAMPLES, copied
 from tests.support.postgres import Postgres
@@ -54,16 +51,6 @@ def driven(server, query, names, clients, seconds):
     return rate, 1000 * (cpu_seconds(server.process.pid) - before) / answers
 
 
-def plain_milliseconds(query, runs=300):
-    """The CPU time of the same statement in DuckDB alone."""
-    with duckdb.connect() as engine:
-        engine.read_csv(EXAMPLES / "census" / "adult_census.csv.gz").create("census")
-        start = time.process_time()
-        for number in range(runs):
-            engine.execute(query.format(-number)).fetchall()
-        return 1000 * (time.process_time() - start) / runs
-
-
 def census(folder, ledger):
     config = copied(EXAMPLES / "census", folder, timing="open")
     config.write_text(f'ledger = "{ledger}"\n{config.read_text()}')
@@ -88,10 +75,7 @@ def main():
             driven(servers[-1], QUERIES["16 groups"], ANALYSTS, 1, 1)  # warms up
         print(f"{len(os.sched_getaffinity(0))} cores, a ledger in {options.ledger}")
         for name, query in QUERIES.items():
-            rate, cpu = driven(servers[0], query, ANALYSTS[:1], 1, options.seconds)
-            plain = plain_milliseconds(query)
-            print(f"{name}, one client: {1000 / rate:.1f} ms, and {cpu:.1f} ms of CPU", end=", ")
-            print(f"which is {cpu / plain:.1f} times plain DuckDB's {plain:.2f} ms")
+            print(name)
             rounds = [
                 [driven(one, query, ANALYSTS, 2, options.seconds) for one in servers]
                 for _ in range(options.rounds)

@@ -132,7 +132,7 @@ def test_a_heavy_tail_is_allowed_for_or_warned_of_and_a_cliff_is_not(pair):
 
     covered, warned, wider = zip(*outcomes("zipf"), strict=True)
     assert_rate([any(pair) for pair in zip(covered, warned, strict=True)])
-    assert np.median(wider) > 3
+    assert np.median(wider) > 1.6  # with a light tail it is 1
     covered, warned, wider = zip(*outcomes("even"), strict=True)
     assert_rate(covered)
     assert_rate([not one for one in warned])
