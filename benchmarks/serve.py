@@ -6,7 +6,6 @@ Run it with `make bench`, or alone with `python -m benchmarks.serve`.
 import os
 import platform
 import re
-import shutil
 import statistics
 import subprocess
 import sys
@@ -16,6 +15,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
+
+from tests.support.gateway import copied
 
 GATEWAY = Path(sys.executable).with_name("gateway")
 CENSUS = Path(__file__).resolve().parent.parent / "examples" / "census"
@@ -95,7 +96,7 @@ def measure(folder):
 def main():
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(CENSUS, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("ledger.db*"))
+        copied(CENSUS, folder, timing="open")
         add = [GATEWAY, "user", "add", "analyst", "-c", folder, "--queries", "1000", "--password-stdin"]
         subprocess.run(add, input=PASSWORD.encode(), check=True, capture_output=True)
         for name, value, unit in measure(folder):
