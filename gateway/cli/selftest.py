@@ -44,7 +44,7 @@ def selftest(
 ) -> None:
     """Measure each mechanism's privacy loss, and compare it with the charge.
 
-    It makes its own tables and ledgers, and reads no policy. It takes a few minutes.
+    It makes its own tables and ledgers, and reads no policy. It takes about ten minutes.
     """
     from gateway.admin.selftest import AUDITS, PROBES, run_audit, run_probes
 

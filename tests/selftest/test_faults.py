@@ -91,6 +91,13 @@ def test_the_gateway_keeps_within_its_charge(name):
         assert finding.measured > 0
 
 
+@pytest.mark.integration
+@pytest.mark.parametrize("name", ["found-sums", "counted-keys", "voted-keys"])
+def test_audits_whose_trials_share_a_found_limit_raise_no_false_alarm(name):
+    finding = run_audit(AUDITS[name], 2, 1e-7)
+    assert 0.4 < finding.measured < finding.charged
+
+
 @pytest.mark.parametrize(
     ("plant", "name", "rounds"),
     [
@@ -101,7 +108,8 @@ def test_the_gateway_keeps_within_its_charge(name):
         slow(halved_noise, "standing", 2),
         slow(missing_clip, "gaussian", 1),
         slow(missing_clip_to_a_found_limit, "found-sums", 1),
-        slow(missing_clip_to_a_found_limit, "counted-keys", 1),
+        slow(missing_clip_to_a_found_limit, "voted-keys", 1),
+        slow(halved_noise, "voted-keys", 2),
         slow(halved_noise, "found-sums", 2),
         slow(halved_noise, "counted-keys", 2),
         slow(halved_noise, "laplace", 2),

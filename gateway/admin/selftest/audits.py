@@ -56,6 +56,7 @@ _IN_TWO_PARTS = [Row(0, part, 1000) for part in (0, 1) for _ in range(4)]
 _RELEASED = "SELECT trial, part FROM {rows} GROUP BY 1, 2"
 _HOLDOUT = "/*+ mechanism(thresholdout) */"
 _FINDING = "/*+ bounds(auto) */"
+_COUNTED = f"{_FINDING} SELECT trial, count(*) FROM {{rows}} GROUP BY 1"
 _LEAST = "min_sum(t, x * t) FROM generate_series(-1, 1) AS t"
 _LEVELS = ", ".join(f"percentile_disc({level / 100}) WITHIN GROUP (ORDER BY x)" for level in range(44, 56))
 _FILTERED = ", ".join(f"sum(x) FILTER (WHERE zero > {-1 - number})" for number in range(_SUMS))
@@ -197,10 +198,18 @@ AUDITS = {
             _by_trial(f"{_FINDING} SELECT trial, sum(x) FROM {{rows}} GROUP BY trial, part", _GROUPS, float),
             rounds=15,
         ),
+        # All trials share one noisy choice of method, which thousands of people can sway though one cannot.
+        # So somebody is past the limit on neither table, and the counts are the votes; or else on both.
         Audit(
             "counted-keys",
-            Tables([Row(0)] * 6, _crowd(6) * 2, trials=_GROUPS, public_groups=False),
-            _by_trial(f"{_FINDING} SELECT trial, count(*) FROM {{rows}} GROUP BY 1", _GROUPS, float),
+            Tables([Row(0)] * 2, _crowd(6) * 2, trials=_GROUPS, public_groups=False),
+            _by_trial(_COUNTED, _GROUPS, float),
+            rounds=15,
+        ),
+        Audit(
+            "voted-keys",
+            Tables([Row(0)] * 6, _crowd(12) * 2 + [Row(13)] * 6, trials=_GROUPS, public_groups=False),
+            _by_trial(_COUNTED, _GROUPS, float),
             rounds=15,
         ),
         Audit(
