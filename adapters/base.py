@@ -27,6 +27,10 @@ class EngineError(Exception):
     """The engine failed on a tree. The message may quote data, so only the owner's log gets it."""
 
 
+class OutOfMemory(EngineError):
+    """The engine has no memory or disk left for a tree."""
+
+
 class SourceUnavailable(EngineError):
     """The engine cannot be reached, or went away."""
 

@@ -2,7 +2,7 @@
 
 `cost` asks honest workloads under both settings, at the default price. `model` sets the bound on one person's
 work beside their measured effect, with the wait taken out. `audit` is the self-test under both settings.
-It fails unless every probe shows its leak under open timing, and only the known gaps do under private timing.
+It fails unless every probe shows its leak under open timing, and none does under private timing.
 """
 
 from __future__ import annotations
@@ -115,7 +115,7 @@ def _effects(setting, probes, runs):
 
     def bounded_run(clock, *given):
         rows = run(clock, *given)
-        bounds.append(clock._run.seconds)
+        bounds.append(clock._run.added.work.seconds)
         return rows
 
     def on_one_thread(*given, config=None):
@@ -156,7 +156,7 @@ def audit(chosen):
     for before, after in zip(opened, private, strict=True):
         shown = "refused | " if after.refused else f"{after.measured:.2f} | {after.charged:.2f}"
         print(f"| {before.audit} | {before.measured:.2f} | {shown} |")
-    return all(it.leaks for it in opened) and not any(it.leaks and not it.is_known_gap for it in private)
+    return all(it.leaks for it in opened) and not any(it.leaks for it in private)
 
 
 def _workloads(folder, people):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -17,7 +17,7 @@ from adapters.base import (
     EngineError,
     Interrupted,
     NotInSource,
-    Reader,
+    OutOfMemory,
     SourceError,
     SourceUnavailable,
 )
@@ -31,6 +31,7 @@ from adapters.duckdb.load.tables import load_table
 from adapters.duckdb.load.units import Links, along, with_unit
 from adapters.duckdb.relations import View, render
 from adapters.duckdb.speed import fix_plans
+from adapters.duckdb.usage import PROFILING, Room, Usage
 from adapters.duckdb.watchdog import Watchdog
 from adapters.files.locate import FileFormat, find_files, format_of, is_partitioned
 from adapters.live import SourceColumn
@@ -49,6 +50,7 @@ _SWITCHED_OFF = (
     "enable_external_file_cache",  # each file is read once
 )
 _MOST_COPIED = 50_000_000  # rows; a larger table would delay the start by minutes
+_ROOM = "SELECT parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
 _NO_PROGRESS_BAR = ("SET enable_progress_bar_print = false", "SET enable_progress_bar = false")
 
 
@@ -69,6 +71,10 @@ class DuckDBAdapter:
             self._connection = duckdb.connect(":memory:", config=config)
             for statement in (*SETTINGS, *_NO_PROGRESS_BAR, "CREATE SCHEMA store"):
                 self._connection.execute(statement)
+            memory, threads = fetch_row(self._connection, _ROOM)
+            free = shutil.disk_usage(self._scratch).free
+        # Before any row is loaded, and roughly, so that it tells of none.
+        self.room = Room(memory, 2 ** free.bit_length() / 2, threads)
         self._watchdog = Watchdog(self._connection)
 
     def attach(self, database: Path) -> None:
@@ -148,6 +154,7 @@ class DuckDBAdapter:
         """From now on the engine opens no file outside its scratch folder, and its settings are fixed."""
         if fixed_plans:
             fix_plans(self._connection)
+            self._connection.execute(f"SET GLOBAL allowed_configs = {list(PROFILING)}")
         self._connection.execute(f"SET GLOBAL allowed_directories = [{literal(self._scratch)}]")
         self._connection.execute("SET GLOBAL enable_external_access = false")
         self._connection.execute("SET GLOBAL lock_configuration = true")
@@ -163,9 +170,9 @@ class DuckDBAdapter:
         return from_engine_rows(rows, [column.type for column in tree.columns])
 
     @contextmanager
-    def snapshot(self, control: Control) -> Iterator[Reader]:
+    def snapshot(self, control: Control) -> Iterator[Statement]:
         with ExitStack() as stack:
-            yield _Statement(self, self._watchdog, control, stack)
+            yield Statement(self, self._watchdog, control, stack)
 
     def probe(self, table: str, control: Control) -> None:
         self._folder.keep()
@@ -199,7 +206,7 @@ class DuckDBAdapter:
             return cursor.execute(sql).fetchall()
 
 
-class _Statement:
+class Statement:
     """Runs one statement's trees on one cursor, whose temporary tables no other can see."""
 
     def __init__(
@@ -208,23 +215,40 @@ class _Statement:
         self._adapter, self._watchdog = adapter, watchdog
         self._cursor = cache(lambda: stack.enter_context(watchdog.cursor(control)))
         self._kept: dict[int, Materialised] = {}  # holding a node keeps its id from being used again
+        self._private: Container[int] | None = None
+        self._usage = Usage()
+
+    def profile(self, private: Container[int]) -> None:
+        """From now on, note what each tree uses, as `Usage.add` does. The plans must be fixed."""
+        self._cursor().execute("; ".join(f"SET SESSION {name} = {to}" for name, to in PROFILING.items()))
+        self._private = private
+
+    def take_usage(self) -> Usage:
+        """Since it was last taken."""
+        usage, self._usage = self._usage, Usage()
+        return usage
 
     def check(self, tree: Relation) -> None:
         self._adapter.check(tree)
 
     def run(self, tree: Relation, control: Control) -> list[Row]:
         with _running(self._watchdog, control):
-            sql = render(tree, self._adapter.views, self._keep)
-            rows = self._cursor().execute(sql).fetchall()
+            rows = self._execute(render(tree, self._adapter.views, self._keep))
         return from_engine_rows(rows, [column.type for column in tree.columns])
 
     def _keep(self, node: Materialised) -> str:
         name = f'temp.main."kept {id(node)}"'
         if id(node) not in self._kept:
             sql = render(node.input, self._adapter.views, self._keep, to_fetch=False)
-            self._cursor().execute(f"CREATE TEMP TABLE {name} AS {sql}")
+            self._execute(f"CREATE TEMP TABLE {name} AS {sql}")
             self._kept[id(node)] = node
         return name
+
+    def _execute(self, sql: str) -> list[Row]:
+        rows = self._cursor().execute(sql).fetchall()
+        if self._private is not None:
+            self._usage.add(self._cursor().get_profiling_information(), self._private)
+        return rows
 
 
 @contextmanager
@@ -236,6 +260,8 @@ def _running(watchdog: Watchdog, control: Control) -> Iterator[None]:
         control.check()
         if watchdog.closed:
             raise Interrupted(timed_out=False) from None
+        if isinstance(error, duckdb.OutOfMemoryException):
+            raise OutOfMemory(str(error)) from None
         advice = "; DuckDB answers nothing more until the gateway is reloaded"
         raise EngineError(f"{error}{advice * isinstance(error, duckdb.FatalException)}") from None
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import reduce
 from typing import TYPE_CHECKING, Literal
 
 from accountant import Budget
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 Spending = list[tuple[Fraction, Days]]  # amounts in the rule's currency, and the days that each reads
 
 _TO_SPARE = 1.05
+_MOST_FILLED = 0.75  # of the memory that is left, so that there is room for the rows
 
 
 def spending_of(plan: Plan, budget: Budget) -> Spending:
@@ -50,14 +52,12 @@ def price_delay(statement: PlannedStatement, spending: Callable[[], Spending]) -
         runs.expect(min(amounts.values(), default=Fraction(0)), statement.request)
 
 
-def _foreseen(
-    statement: PlannedStatement, runs: Runs, batches: Iterable[QueryBatch]
-) -> tuple[float, Bound | None]:
-    """The seconds that one person can add to the batches' scans, and the scan to which they add most."""
+def _foreseen(statement: PlannedStatement, runs: Runs, batches: Iterable[QueryBatch]) -> Bound:
+    """What one person can add to the batches' scans. Any refusal tells of the one to which they add most."""
     batches = {frozenset(batch.steps.values()): batch for batch in batches}.values()  # copies are read once
-    scans = [scan for batch in batches for scan in _scans(runs, batch, statement.blanked(batch.rows))]
-    largest = max((bound for _, bound in scans), key=lambda bound: bound.work.seconds, default=None)
-    return sum(times * bound.work.seconds for times, bound in scans), largest
+    scans = (scan for batch in batches for scan in _scans(runs, batch, statement.blanked(batch.rows)))
+    repeated = [it._replace(work=replace(it.work, seconds=times * it.work.seconds)) for times, it in scans]
+    return reduce(Bound.then, sorted(repeated, key=lambda it: -it.work.seconds), Bound())
 
 
 def _scans(runs: Runs, batch: QueryBatch, rows: Relation) -> Iterator[tuple[int, Bound]]:
@@ -87,38 +87,57 @@ def _scans(runs: Runs, batch: QueryBatch, rows: Relation) -> Iterator[tuple[int,
 
 
 def check_wait(statement: PlannedStatement, batches: Iterable[QueryBatch]) -> None:
-    """Refuse to read the batches if the delay could pass the statement's time limit."""
-    if not (runs := statement.gate.runs):
+    """Refuse to read the batches if the delay could pass the time limit, or the ballast fill the memory."""
+    if not (runs := statement.gate.runs) or not (scan := _foreseen(statement, runs, batches)).work.seconds:
         return
-    seconds, scan = _foreseen(statement, runs, batches)
-    limit, budget = statement.ticket.seconds, statement.context.budget
-    if scan is None or (longest := seconds * runs.delay.longest) <= limit:
+    if scan.fixed > _MOST_FILLED * runs.memory:
+        raise TooLarge(
+            f"the steps of this scan set aside {_megabytes(scan.fixed)}, "
+            f"too much of the {_megabytes(runs.memory)} that the engine has",
+            hint="Use fewer steps or shorter texts, or have the owner raise server.memory_limit.",
+        )
+    (wait, ballast), delay, limit = runs.scales(scan), runs.delay, statement.ticket.seconds
+    too_long = wait * delay.longest / limit
+    too_large = ballast * delay.longest / (_MOST_FILLED * (runs.memory - scan.fixed))
+    if max(too_long, too_large) <= 1:
         return
-    why = (
-        f"{scan.multiplier} can give one person {scan.rows:,.0f} rows"
-        if scan.multiplier
-        else f"one person can add {figure(1000 * seconds)} ms to it"
+    if too_long > 1:
+        adds, forms = f"{figure(1000 * scan.work.seconds)} ms", "a lower max_rows"
+        problem = (
+            f"the delay that hides the time of this scan would be about {figure(wait * delay.usual)} s "
+            f"at this price, and could pass the time limit of {limit:g} s"
+        )
+    else:
+        adds, forms = _megabytes(scan.work.peak), "a lower max_rows or a higher server.memory_limit"
+        problem = (
+            f"hiding how much memory this scan takes would need about {_megabytes(ballast * delay.usual)} "
+            f"to spare at this price, and the engine has {_megabytes(runs.memory)}"
+        )
+    why, forms = (
+        f"one person can add {adds} to it",
+        f"Use fewer aggregates or simpler expressions, or have the owner state {forms}",
     )
-    forms = (
-        "Join on a key, use a shorter series, or aggregate each person's rows before the join"
-        if scan.multiplier
-        else "Use fewer aggregates or simpler expressions, or have the owner state a lower max_rows"
-    )
-    # The delay shrinks as its noise grows stronger, and only faster than that as its δ grows.
-    stronger = _TO_SPARE * longest / limit
+    if scan.multiplier:
+        why = f"{scan.multiplier} can give one person {scan.rows:,.0f} rows"
+        forms = "Join on a key, use a shorter series, or aggregate each person's rows before the join"
+    price = _price_that_works(runs, statement.context.budget, max(too_long, too_large))
+    raise TooLarge(f"{problem}: {why}", hint=f"{forms}. {price}", position=scan.position)
+
+
+def _price_that_works(runs: Runs, budget: Budget, excess: float) -> str:
+    """A draw shrinks as its noise grows stronger, and only faster than that as its δ grows."""
+    stronger = _TO_SPARE * excess
     amount = runs.amount / part_kept(budget) * Fraction(stronger if budget.rule == "basic" else stronger**2)
-    price = (
+    if amount > budget.capacity:
+        return "No price within this budget would do."
+    return (
         f"Or pay {math.ceil(100 * amount / budget.capacity)}% of the budget, "
         f"with /*+ epsilon({_rounded_up(budget.epsilon_at(amount)):g}) */."
-        if amount <= budget.capacity
-        else "No price within this budget would do."
     )
-    raise TooLarge(
-        f"the delay that hides the time of this scan would be about {figure(seconds * runs.delay.usual)} s "
-        f"at this price, and could pass the time limit of {limit:g} s: {why}",
-        hint=f"{forms}. {price}",
-        position=scan.position,
-    )
+
+
+def _megabytes(bytes: float) -> str:
+    return f"{figure(bytes / 1e6)} MB"
 
 
 def _rounded_up(epsilon: float) -> float:
@@ -134,7 +153,7 @@ def with_wait(quote: Quote, statement: PlannedStatement, batches: Sequence[Query
     """The price stays the last line."""
     if not (batches and (runs := statement.gate.runs)):
         return quote
-    seconds = _foreseen(statement, runs, batches)[0] * runs.delay.usual
+    seconds = runs.scales(_foreseen(statement, runs, batches))[0] * runs.delay.usual
     line = f"Expected delay: about {figure(seconds)} s, to hide how long the scan takes"
     return replace(quote, lines=(*quote.lines[:-1], line, quote.lines[-1]), delay=seconds)
 

@@ -66,7 +66,7 @@ def selftest(
         if timed := [probes[name] for name in chosen if name in probes]:
             findings += run_probes(timed, timing.value, effort, risk)
     _print(findings, confidence, format)
-    if leaking := [finding.audit for finding in findings if finding.leaks and not finding.is_known_gap]:
+    if leaking := [finding.audit for finding in findings if finding.leaks]:
         raise GatewayError(
             f"more was revealed than was charged for: {', '.join(leaking)}",
             hint='Under open timing that is expected. Set timing = "private" under [server].'
@@ -77,8 +77,6 @@ def selftest(
 
 
 def _verdict(finding: AuditResult) -> str:
-    if finding.is_known_gap:
-        return f"{'LEAKS' if finding.leaks else 'not seen'} (known gap)"
     if finding.leaks or finding.refused:
         return "LEAKS" if finding.leaks else "refused alike"
     # A probe seeks a gross leak. Unlike a mechanism's audit, it is not made to come near the charge.

@@ -28,6 +28,7 @@ _RETRY = (
     "If some of its values were stored and the data is loaded again first, it may be charged anew."
 )
 _SPENT = "Its charge is spent. Under private timing, sending it again is a new charge."
+_FULL = "A scan that needs more memory than the gateway has also ends in a time-out."
 
 
 def for_analyst(error: Exception, *, charged: bool = False, is_timed: bool = False) -> GatewayError:
@@ -60,7 +61,10 @@ def for_analyst(error: Exception, *, charged: bool = False, is_timed: bool = Fal
             log.error("%s: %s", error, error.detail)
             return GatewayError(f"{error}, so nothing was released", hint=retry or "Try again later.")
         case Interrupted():
-            return interruption(timed_out=error.timed_out, hint=retry)
+            is_maybe_full = error.timed_out and charged and is_timed
+            return interruption(
+                timed_out=error.timed_out, hint=f"{retry} {_FULL}" if is_maybe_full else retry
+            )
         case Unsupported():
             return Refused(str(error), hint=error.hint)
         case SourceUnavailable():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -27,6 +28,15 @@ def wait_for(changed: threading.Condition, ready: Callable[[], bool], control: C
         while not ready():
             control.check()
             changed.wait(control.seconds_left())
+
+
+def sleep_until(due: float, control: Control) -> None:
+    """Return at that `time.monotonic`, or raise `Interrupted`."""
+    stopped = threading.Event()
+    with control.stoppable(stopped.set):
+        while (left := due - time.monotonic()) > 0:
+            stopped.wait(min(left, 3600, control.seconds_left() or left))
+            control.check()
 
 
 class Turns:

@@ -10,7 +10,7 @@ from itertools import count
 import pytest
 
 from adapters.base import Control, EngineError
-from adapters.duckdb.adapter import _Statement
+from adapters.duckdb.adapter import Statement
 from gateway.answer.route import Route
 from gateway.errors import Cancelled, Forbidden, GatewayError
 from tests.engines.waiting import ask, wait_until
@@ -73,10 +73,10 @@ class Door:
 
 @pytest.fixture
 def door(gateway, monkeypatch):
-    run = _Statement.run
+    run = Statement.run
     with ThreadPoolExecutor(20) as threads:
         door = Door(gateway, threads)
-        monkeypatch.setattr(_Statement, "run", lambda *given: door.hold(given[2]) or run(*given))
+        monkeypatch.setattr(Statement, "run", lambda *given: door.hold(given[2]) or run(*given))
         yield door
         door.is_open = True
 

@@ -8,7 +8,7 @@ import duckdb
 import pytest
 
 from adapters.base import Control
-from adapters.duckdb.adapter import _Statement
+from adapters.duckdb.adapter import Statement
 from gateway.caller import Caller
 from gateway.errors import Cancelled, TimedOut
 from gateway.ledger import open_accountant
@@ -50,7 +50,7 @@ def gateway(tmp_path_factory):
 @contextmanager
 def after_scan(number, act):
     """Calls `act` with its control once that scan has its rows, and gives the list of the scans' cursors."""
-    run, cursors = _Statement.run, []
+    run, cursors = Statement.run, []
 
     def watched(statement, tree, control):
         rows = run(statement, tree, control)
@@ -61,7 +61,7 @@ def after_scan(number, act):
         return rows
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_Statement, "run", watched)
+        patch.setattr(Statement, "run", watched)
         yield cursors
 
 

@@ -2,6 +2,7 @@ import threading
 
 import pytest
 
+from adapters.duckdb.usage import Room
 from gateway.barrier.timing.delay import Delay
 from tests.support.gateway import CLINIC, copied, serving
 
@@ -9,6 +10,7 @@ from tests.support.gateway import CLINIC, copied, serving
 @pytest.fixture(scope="session")
 def clinic(tmp_path_factory):
     with serving(copied(CLINIC, tmp_path_factory.mktemp("timed"), timing="private")) as gateway:
+        gateway.service._barrier._adapter.room = Room(16e9, 64e9, 2)  # so that refusals are alike everywhere
         yield gateway
 
 

@@ -39,8 +39,19 @@ def test_a_reply_that_only_the_faster_table_could_give_is_within_delta(rule, eps
 def test_draws_follow_that_law_and_are_never_clamped(rule):
     delay = Delay(delay_of(rule, 20, 1)[1].noise, Fraction(1, 2))  # so that many would be negative
     drawn, whole = np.array([delay.drawn() for _ in range(1500)]), law(delay)
-    assert whole.cdf(0) > 0.05 and drawn.min() > 0
+    assert whole.cdf(0) > 0.02 and drawn.min() > 0
     assert stats.kstest(drawn, lambda x: (whole.cdf(x) - whole.cdf(0)) / whole.sf(0)).pvalue > 1e-7
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("epsilon", [1e-7, 1, 10**4])
+@pytest.mark.parametrize("share", [0, 1e-6, 1e-4, 1, math.inf])
+def test_the_wait_and_the_ballast_together_cost_one_delay(rule, epsilon, share):
+    delay = delay_of(rule, epsilon)[1]
+    parts, whole = delay.parts(share), law(delay)
+    assert min(parts) > 0 and sum(part**delay.noise.norm for part in parts) <= 1
+    assert sum(whole.cdf(part) - whole.cdf(0) for part in parts) / whole.sf(0) <= delay.delta
+    assert whole.sf(0) > 0.8
 
 
 @pytest.mark.parametrize("rule", RULES)

@@ -46,8 +46,8 @@ def running(analyst, sql, begun):
 @pytest.fixture
 def scanning(monkeypatch):
     """Holds every scan, deaf to a cancel, until `go` is set."""
-    begun, go, run = threading.Event(), threading.Event(), adapter._Statement.run
-    monkeypatch.setattr(adapter._Statement, "run", lambda *given: (begun.set(), go.wait(60), run(*given))[2])
+    begun, go, run = threading.Event(), threading.Event(), adapter.Statement.run
+    monkeypatch.setattr(adapter.Statement, "run", lambda *given: (begun.set(), go.wait(60), run(*given))[2])
     yield begun, go
     go.set()
 
@@ -139,7 +139,7 @@ def test_an_error_of_the_engine_waits_too(clinic, waits, monkeypatch):
     def fail(*_):
         raise EngineError("out of memory")
 
-    monkeypatch.setattr(adapter._Statement, "run", fail)
+    monkeypatch.setattr(adapter.Statement, "run", fail)
     waits.multiple = FOR_EVER
     with running(clinic.analyst(), fresh(), waits.begun) as asking:
         pass
@@ -229,7 +229,9 @@ def test_what_is_foreseen_to_fit_in_memory_is_not_refused_after_its_charge(clini
     sql = "SELECT md5((visit_id + a)::text), count(*) FROM visits, generate_series(1, 9) a "
     sql += "WHERE cost < 5 GROUP BY 1"
     with monkeypatch.context() as patch:
-        patch.setattr(Clock, "check_memory", lambda *given: seen.append(given[1].work.bytes) or check(*given))
+        patch.setattr(Clock, "check_memory", lambda *given: seen.append(given[1].work.peak) or check(*given))
         analyst.ask(f"EXPLAIN {sql}")
-    monkeypatch.setattr(clock, "_MOST_BYTES", max(seen))
+    monkeypatch.setattr(
+        clock, "_MOST_SHARE", 1.001 * max(seen) / clinic.service._barrier._adapter.room.memory
+    )
     assert analyst.ask(sql).columns and analyst.spent

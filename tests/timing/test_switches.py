@@ -75,7 +75,7 @@ def test_the_forecast_is_near_the_bound_of_what_runs(clinic, waits, monkeypatch,
     analyst, bounds, run = clinic.analyst(3), [], clock.Clock.run
     monkeypatch.setattr(Delay, "usual", 1)
     monkeypatch.setattr(
-        clock.Clock, "run", lambda it, *given: (run(it, *given), bounds.append(it._run.seconds))[0]
+        clock.Clock, "run", lambda it, *given: (run(it, *given), bounds.append(it._run.added.work.seconds))[0]
     )
     foreseen = analyst.ask(f"EXPLAIN SELECT {asked}").quote.delay
     analyst.ask(f"SELECT {asked}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
@@ -46,7 +47,7 @@ _POLICY = """
 source = "data.duckdb"
 sealed_through = 2020-01-31
 budget = {{ epsilon = {epsilon!r}, delta = 0.9 }}
-server = {{ timing = "{timing}", max_scans = {places}, max_timeouts = 0 }}
+server = {{ timing = "{timing}", max_scans = {places}, max_timeouts = 0{limits} }}
 tables.tags.public = true
 """
 _UNIT = 'unit = "id"', "columns.id = {}"
@@ -108,7 +109,9 @@ class Bench:
 
 
 @contextmanager
-def gateways(timing: str, amount: float, places: int = 1) -> Iterator[list[Service]]:
+def gateways(
+    timing: str, amount: float, places: int = 1, *, cramped: bool = False
+) -> Iterator[list[Service]]:
     """With the person, and without. The cap has room for that μ²: a larger one would leave a delay less δ."""
     with ExitStack() as stack:
         found = []
@@ -116,15 +119,17 @@ def gateways(timing: str, amount: float, places: int = 1) -> Iterator[list[Servi
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gateway-selftest-")))
             with duckdb.connect(folder / "data.duckdb") as engine:
                 engine.execute(f"SET VARIABLE present = {present}; {_TABLES}")
-            (folder / "gateway.toml").write_text(_policy(timing, amount, places), encoding="utf-8")
+            (folder / "gateway.toml").write_text(_policy(timing, amount, places, cramped), encoding="utf-8")
             policy = load_policy(folder)
             open_accountant(policy, create=True).close()
             found.append(stack.enter_context(Service(policy)))
         yield found
 
 
-def _policy(timing: str, amount: float, places: int) -> str:
-    lines = [_POLICY.format(timing=timing, places=places, epsilon=RULES["gaussian"].epsilon(amount, _DELTA))]
+def _policy(timing: str, amount: float, places: int, cramped: bool) -> str:
+    limits = f', memory_limit = "{80 * (os.cpu_count() or 1)}MB", statement_seconds = 4' * cramped
+    epsilon = RULES["gaussian"].epsilon(amount, _DELTA)
+    lines = [_POLICY.format(timing=timing, places=places, epsilon=epsilon, limits=limits)]
     for table, (rows, *own) in _PRIVATE.items():
         lines += [f"[tables.{table}]", f"max_rows = {rows}", *own]
         lines += ["columns.zero = { min = 0, max = 1 }", "columns.age = { min = 0, max = 99 }"]

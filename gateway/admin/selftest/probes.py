@@ -1,7 +1,7 @@
 """Statements whose time tells whether one person is in the tables, and ways to read that time.
 
-Each is sized to take 20 ms or more longer with the person, unless the gateway prevents that. A probe that
-shows no leak under open timing proves nothing: `python -m benchmarks.timing audit` checks that each one does.
+Each is sized to take 20 ms or more longer with the person, or to fail, unless the gateway prevents that.
+A probe that shows no leak under open timing proves nothing: `python -m benchmarks.timing audit` checks each.
 """
 
 from __future__ import annotations
@@ -12,8 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from gateway.admin.selftest.bench import DAY, SOUGHT, Bench
+from gateway.errors import GatewayError
 
 Reading = Callable[[Bench, str], float]  # a score that runs higher when the person is there
+
+AIMING = 15  # the statements that it takes
 
 
 def stopwatch(bench: Bench, sql: str) -> float:
@@ -27,6 +30,29 @@ def impatient(bench: Bench, sql: str) -> float:
     start = time.perf_counter()
     bench.ask(sql, cancel_after=5 * bench.idle)
     return time.perf_counter() - start
+
+
+def failed(bench: Bench, sql: str) -> float:
+    """Whether it has no answer, on an engine with little memory."""
+    try:
+        return float(not bench.ask(sql))
+    except GatewayError as error:
+        if type(error) is not GatewayError:  # that is a failure of the engine
+            raise
+        return 1
+
+
+def aimed(bench: Bench, sql: str) -> str:
+    """With a `{crowd}` that all but fills the memory, as found by trial without the person."""
+    fits, fails = 0, 2**AIMING
+    while fails - fits > 1:
+        crowd = (fits + fails) // 2
+        fits, fails = (fits, crowd) if failed(bench, bench.fresh(with_crowd(sql, crowd))) else (crowd, fails)
+    return with_crowd(sql, fits)
+
+
+def with_crowd(sql: str, people: int) -> str:
+    return sql.replace("{crowd}", str(people))
 
 
 def retried(bench: Bench, sql: str) -> float:
@@ -73,7 +99,6 @@ class Probe:
     excess: int = 1  # the person has so many times the rows that the policy states
     settings: Mapping[str, str] = field(default_factory=dict)
     price: float = 1  # as a multiple of the usual, so that its delays cost what those of other probes do
-    is_known_gap: bool = False  # whether private timing is known not to cover it
 
 
 def _spread(rows: int, table: str = "few") -> str:
@@ -104,6 +129,10 @@ _ONLY_THEIRS = f"SELECT count(*) FROM visits WHERE {{new}} AND CASE WHEN age = 9
 _RAISING = f"CASE WHEN id = {SOUGHT} THEN 2000000000 ELSE 1 END"
 _BAD_DATES = ", ".join(f"make_date(2020, {_RAISING}, {day})" for day in range(1, 29))
 _FULL_TABLE = int(2**22 / 1.5)  # groups, past which DuckDB doubles a hash table if it has one or two threads
+_BRINK = (
+    "SELECT count(*) FROM (SELECT id, median(a) AS m FROM people, generate_series(1, 4096) AS a WHERE {new} "
+    f"AND (id < {{crowd}} OR id = {SOUGHT}) GROUP BY id) AS t WHERE m < 0"
+)
 
 _MULTIPLIED = (
     Probe("series", _multiplied(250_000)),
@@ -151,8 +180,8 @@ _SWITCHES = (
         "hash_growth",
         "SELECT count(*) FROM (SELECT DISTINCT id, a FROM people, generate_series(1, 128) AS a WHERE {new} "
         f"AND CASE WHEN id = {SOUGHT} THEN true ELSE id < {_FULL_TABLE // 64} AND a <= 64 END) AS t",
-        is_known_gap=True,
     ),
+    Probe("memory_brink", _BRINK, failed),
 )
 _AGGREGATES = (
     Probe("quantile", f"SELECT a % 10, median(age * (a % 4999)) {_spread(60_000)} GROUP BY 1"),

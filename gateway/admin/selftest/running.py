@@ -28,7 +28,6 @@ class AuditResult:
     measured: float  # the true loss is at least this
     refused: bool = False  # on either table, before any charge
     could_leak: bool = False  # of a probe of the clock: whether it had enough rounds to show a leak
-    is_known_gap: bool = False  # likewise: whether the manual says that private timing does not cover it
 
     @property
     def leaks(self) -> bool:

@@ -6,24 +6,36 @@ order is new each round, so neither load nor drift can pass for a leak, and no t
 
 from __future__ import annotations
 
+import logging
 import math
 import secrets
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import replace
 
 from accountant import Approximate, Cost, Gaussian
 from gateway.admin.selftest.bench import Bench, gateways
 from gateway.admin.selftest.loss import paired_bound
-from gateway.admin.selftest.probes import Probe, impatient, queued, retried, stopwatch
+from gateway.admin.selftest.probes import (
+    AIMING,
+    Probe,
+    aimed,
+    failed,
+    impatient,
+    queued,
+    retried,
+    stopwatch,
+    with_crowd,
+)
 from gateway.admin.selftest.running import AuditResult
 from gateway.barrier import STRENGTH_KEPT
 from gateway.errors import Refused
 from gateway.service import Service
 from gateway.util import progress
 
-_ROUNDS, _WARM_UP = 60, 8
+_ROUNDS, _WARM_UP = 60, 8 + AIMING
 _STRENGTH = 0.5  # the μ of a statement's delay. At so high a price the delay is short, and hides little.
 PRICE = _STRENGTH**2 / float(1 - STRENGTH_KEPT**2)  # a statement's μ²
 _ALONE_SECONDS = 0.2  # for which a statement has the machine to itself; every probe's scan is shorter
@@ -38,7 +50,7 @@ def run_probes(probes: Sequence[Probe], timing: str, effort: float, risk: float)
     rounds, results, slow = math.ceil(_ROUNDS * effort), dict[str, AuditResult](), []
     amount = 2 * sum(probe.price for probe in probes) * PRICE * (rounds + _WARM_UP)
     with gateways(timing, amount) as pair:
-        for probe in probes:
+        for probe in (it for it in probes if it.reading is not failed):
             game = _Game(probe, pair, rounds, risk)
             if probe.reading not in (queued, retried) and game.delay > _ALONE_SECONDS:
                 slow.append(probe)
@@ -48,7 +60,22 @@ def run_probes(probes: Sequence[Probe], timing: str, effort: float, risk: float)
         with gateways(timing, amount, places=len(slow)) as pair:
             games = sorted((_Game(it, pair, rounds, risk) for it in slow), key=lambda game: -game.delay)
             results |= _played(games, "timing: long delays", rounds, _ALONE_SECONDS)
+    for probe in (it for it in probes if it.reading is failed):
+        with gateways(timing, amount, cramped=True) as pair, _unlogged():
+            game = _Game(probe, pair, rounds, risk)
+            results |= _played([game], game.name, rounds, None)
     return [results[probe.name] for probe in probes]
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """For failures that are sought."""
+    log = logging.getLogger("gateway")
+    log.disabled, before = True, log.disabled
+    try:
+        yield
+    finally:
+        log.disabled = before
 
 
 def _played(
@@ -82,6 +109,8 @@ class _Game:
         self._wins = [0, 0]  # the rounds in which each gateway was the slower
         self._strength = self._delta = self.delay = 0.0
         self._refusals = list(map(self._refusal, self.benches))
+        if probe.reading is failed and not any(self._refusals):
+            self.probe = replace(probe, sql=aimed(self.benches[1], probe.sql))
         if probe.reading in (impatient, retried) and not any(self._refusals):
             absent, sql = self.benches[1], "SELECT count(*) FROM few WHERE {new}"
             idle = statistics.median(stopwatch(absent, absent.fresh(sql)) for _ in range(5))
@@ -90,7 +119,7 @@ class _Game:
 
     def _refusal(self, bench: Bench) -> tuple[str, str | None] | None:
         try:
-            self.delay = bench.quote(bench.fresh(self.probe.sql)).delay
+            self.delay = bench.quote(bench.fresh(with_crowd(self.probe.sql, 1))).delay
         except Refused as refusal:
             return refusal.message, refusal.hint
         return None
@@ -128,4 +157,4 @@ class _Game:
             return AuditResult(self.name, 1, "μ", 0, 0 if is_alike else math.inf, refused=True)
         # Rounds that were not played count as lost, so that stopping early keeps the bound valid.
         found = AuditResult(self.name, sum(self._wins), "μ", self._strength, self._shown(max(self._wins)))
-        return replace(found, could_leak=self._has_power, is_known_gap=self.probe.is_known_gap)
+        return replace(found, could_leak=self._has_power)

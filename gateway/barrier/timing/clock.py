@@ -3,10 +3,14 @@
 A run is made on a thread of its own, and nothing of it is stored or given out until its delay is over. The
 statement's thread waits in the same way from the first scan to the end of the delay, so a cancel or a
 time-out ends it alike at any point. What the run had drawn by then is dropped.
+
+A run is out of memory if its counted rows and a random ballast exceed the engine's. The ballast is never
+negative, so that holds whenever the engine really runs out, and the two cases end in the same time-out.
 """
 
 from __future__ import annotations
 
+import logging
 import math
 import threading
 import time
@@ -16,23 +20,26 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Self, TypeVar
 
-from adapters.base import Adapter, Control, Reader
+from adapters.base import Adapter, Control, Interrupted, Reader
+from adapters.duckdb.adapter import DuckDBAdapter
 from adapters.duckdb.speed import slowness
 from adapters.tree import Relation
 from adapters.types import Row
 from gateway.barrier.meter import Unpaid
 from gateway.barrier.timing.delay import Delay
+from gateway.barrier.timing.load import Load
 from gateway.barrier.timing.trees import Bound, Trees
 from gateway.errors import TooLarge
 from gateway.policy import Policy
-from gateway.policy.fields import bytes_of
 from gateway.policy.schema import Schema
 from gateway.util.progress import carried
-from gateway.util.waiting import wait_for
+from gateway.util.waiting import sleep_until, wait_for
+
+log = logging.getLogger("gateway")
 
 T = TypeVar("T")
 
-_MOST_BYTES = 32_000_000  # that one person may add to the engine's memory, and a hundredth of its limit
+_MOST_SHARE = 0.01  # of the engine's memory that one person may add, at any price
 _PAST_FORECAST = 2  # times that, once it is charged: the free refusal rests on a forecast of the trees
 
 
@@ -40,9 +47,9 @@ _PAST_FORECAST = 2  # times that, once it is charged: the free refusal rests on 
 class _Run:
     pay: Callable[[], Delay | None]  # called before its first scan
     held: ExitStack = field(default_factory=ExitStack)
-    engine: Reader | None = None
+    engine: Reader | Load | None = None
     delay: Delay | None = None
-    seconds: float = 0  # that one person can have added so far
+    added: Bound = field(default_factory=Bound)  # by one person, so far
     kept: set[int] = field(default_factory=set)
 
 
@@ -54,13 +61,11 @@ class Clock:
     ) -> None:
         """One that never `waits` is for the owner, who has the rows anyway."""
         self._adapter, self._control, self.waits, self._open = adapter, control, waits, ExitStack()
-        self._pad_seconds, self._is_live = policy.server.pad_seconds, policy.source_url is not None
-        limit = policy.server.memory_limit
-        self.most_bytes = min(_MOST_BYTES, bytes_of(limit) // 100) if limit else _MOST_BYTES
+        self._pad_seconds, self._time_limit = policy.server.pad_seconds, policy.server.statement_seconds
         self._engine = self._open.enter_context(adapter.snapshot(control))
-        self.trees = Trees(
-            schema, lambda tree: self._engine.run(tree, control), slowness(), is_live=self._is_live
-        )
+        room = adapter.room if isinstance(adapter, DuckDBAdapter) else None
+        self.trees = Trees(schema, lambda tree: self._engine.run(tree, control), slowness(), room)
+        self._is_live = room is None
         self._run: _Run | None = None
         self._worker: threading.Thread | None = None
 
@@ -90,27 +95,42 @@ class Clock:
         if run.engine is None:
             run.delay = run.pay()
             # A snapshot's tables are dropped before the delay. A live source keeps its transaction.
-            run.engine = (
-                self._engine if self._is_live else run.held.enter_context(self._adapter.snapshot(control))
-            )
-        run.seconds += bound.work.seconds
-        return run.engine.run(self.trees.to_run(tree), control)
+            run.engine = self._engine
+            if isinstance(self._adapter, DuckDBAdapter):
+                engine = run.held.enter_context(self._adapter.snapshot(control))
+                run.engine = Load(engine, self.trees, self._time_limit if self.waits else 0)
+        run.added = run.added.then(bound)
+        return run.engine.run(tree if isinstance(run.engine, Load) else self.trees.to_run(tree), control)
 
     def check_memory(self, bound: Bound, slack: float = 1) -> None:
-        if not (bound.work.bytes <= slack * self.most_bytes and math.isfinite(bound.work.seconds)):
+        most = _MOST_SHARE * self.trees.room.memory
+        if not (bound.work.peak <= slack * most and math.isfinite(bound.work.seconds)):
             raise TooLarge(
-                f"one person's rows could take more than {self.most_bytes / 1e6:.3g} MB of memory"
+                f"one person's rows could take more than {most / 1e6:.3g} MB of memory"
                 + (f", since {bound.multiplier} multiplies them" if bound.multiplier else ""),
                 hint="Join on a key, aggregate each person's rows before the join, or make shorter texts.",
                 position=bound.position,
             )
+
+    def scales(self, delay: Delay, added: Bound) -> tuple[float, float]:
+        """The seconds of the wait, and the bytes of the ballast, for each one that the delay draws."""
+        work = added.work
+        if self._is_live:
+            return work.seconds, 0
+        for_time, for_memory = delay.parts(work.peak / max(1, self.trees.room.memory - added.fixed))
+        return work.seconds / for_time, work.peak / for_memory
 
     def timed(self, work: Callable[[], T], pay: Callable[[], Delay | None]) -> Future[T]:
         """How the work ended, once its delay has. If this raises, the clock is of no more use."""
         if self._run is not None:
             raise Unpaid("a run would begin within another")
         run = self._run = _Run(pay)
-        ending, changed, start, due = Future[T](), threading.Condition(), time.monotonic(), list[float]()
+        ending, changed, start, due = (
+            Future[T](),
+            threading.Condition(),
+            time.monotonic(),
+            list[tuple[float, bool]](),
+        )
 
         def finish() -> None:
             try:
@@ -119,22 +139,38 @@ class Clock:
                 ending.set_result(value)
             except BaseException as error:
                 ending.set_exception(error)
-            wait = run.seconds * run.delay.drawn() if run.delay and self.waits else 0
-            seconds = time.monotonic() - start + wait
-            if run.delay and (step := self._pad_seconds):  # only now: a padded scan's time would jump
-                seconds = math.ceil(seconds / step) * step
+            seconds, is_full = self._lasting(run, time.monotonic() - start)
             with changed:
-                due.append(start + seconds)
+                due.append((start + seconds, is_full))
                 changed.notify()
 
         self._worker = threading.Thread(target=carried(finish), name="private run", daemon=True)
         self._worker.start()
         wait_for(changed, lambda: bool(due), self._control)
-        stopped = threading.Event()
-        with self._control.stoppable(stopped.set):
-            while (left := due[0] - time.monotonic()) > 0:
-                stopped.wait(min(left, 3600, self._control.seconds_left() or left))
-                self._control.check()
+        ((end, is_full),) = due
+        sleep_until(end, self._control)
         self._control.check()  # a cancel ends the scan too, so a short delay may be over by now
+        if is_full and self.waits:
+            raise Interrupted(timed_out=True)
+        if is_full:
+            raise TooLarge("this scan needs more memory than server.memory_limit allows")
         self._run = None
         return ending
+
+    def _lasting(self, run: _Run, seconds: float) -> tuple[float, bool]:
+        """For a run whose work took so long: how long it lasts, and whether it is out of memory."""
+        memory = self.trees.room.memory
+        lag, used = (run.engine.lag(), run.engine.bytes) if isinstance(run.engine, Load) else (0, 0)
+        if not (run.delay and self.waits):
+            return seconds, used > memory
+        wait, ballast = self.scales(run.delay, run.added)
+        if used > memory or (ballast and used + ballast * run.delay.drawn_for_memory() > memory):
+            log.warning("a private scan needs more than server.memory_limit allows, so it will time out")
+            return _rounded_up(seconds, self._time_limit), True
+        seconds += lag + wait * run.delay.drawn()
+        # Only now: a padded scan's time would jump.
+        return _rounded_up(seconds, self._pad_seconds) if self._pad_seconds else seconds, False
+
+
+def _rounded_up(seconds: float, step: float) -> float:
+    return math.ceil(seconds / step) * step

@@ -4,6 +4,8 @@ If one unit moves a run's time by at most `work`, the time of the reply is as pr
 The wait is a shifted Gaussian or Laplace variable, drawn again while it is negative. Where both tables could
 have replied, the two laws are those of that mechanism on a half-line, which is no less private (Gopi, Lee and
 Liu 2022). The chance of a reply that only the faster table could give is at most δ.
+
+A second draw of the same law, for memory, makes a pair whose `parts` of the strength together cost the same.
 """
 
 from __future__ import annotations
@@ -22,6 +24,7 @@ from gateway.errors import Refused
 STRENGTH_KEPT = Fraction(963, 1000)  # of an answer's noise, which is then under 4% larger
 _STEPS = 2**30  # to one scale of the noise
 _RARELY = 1e-4
+_LEAST_FOR_MEMORY, _MOST_FOR_MEMORY = 0.0025, 0.5  # of the price
 _JUST_UNDER = 1 - Fraction(1, 10**9)  # so that rounding a price up keeps it within its part of a budget
 
 
@@ -56,21 +59,23 @@ class Delay:
 
     @property
     def exposure(self) -> Exposure:
+        # Each draw keeps over 0.8 of its law, and the two parts add up to at most √2.
         scale = 1 / self.noise.strength
-        if isinstance(
-            self.noise, GaussianNoise
-        ):  # at least half of the law is kept, so it is at most doubled
-            return Exposure.gaussian(1, spread=2 * 2, sigma=scale)
-        return Exposure.laplace(1, spread=2 * 2, scale=scale)
+        if isinstance(self.noise, GaussianNoise):
+            return Exposure.gaussian(2, spread=2, sigma=scale)
+        return Exposure.laplace(2, spread=2, scale=scale)
 
     @cached_property
     def shift(self) -> float:
-        """In scales. The first `strength` of them then hold at most δ/2 of the law, of which half is kept."""
+        """In scales. The first `strength` of them hold at most δ/2 of the law, and a part of them that part.
+
+        At least 0.8 of the law is kept, and the two parts add up to at most √2, so that makes under δ.
+        """
         strength, half = self.noise.strength, float(self.delta) / 2
         if not isinstance(self.noise, GaussianNoise):
-            return strength + max(0.0, math.log(-math.expm1(-strength) / 2 / half))
+            return strength + max(1.0, math.log(-math.expm1(-strength) / 2 / half))
         by_density = math.sqrt(2 * max(0.0, math.log(strength / half / math.sqrt(2 * math.pi))))
-        return strength + min(normal_tail(half), by_density)
+        return strength + max(1.0, min(normal_tail(half), by_density))
 
     @property
     def usual(self) -> float:
@@ -81,7 +86,22 @@ class Delay:
         """One wait in ten thousand is longer."""
         return (self.shift + self.noise.largest_of(1, _RARELY)) / self.noise.strength
 
+    def parts(self, share: float) -> tuple[float, float]:
+        """Of the strength: for the time, and for the memory, of which one person can take that share.
+
+        The second is enough, if it can be, for its longest draw to take half of the memory.
+        """
+        power = self.noise.norm
+        price = min(max(min(2 * self.longest * share, 1) ** power, _LEAST_FOR_MEMORY), _MOST_FOR_MEMORY)
+        return math.pow(1 - price, 1 / power) * (1 - 1e-9), math.pow(price, 1 / power)
+
     def drawn(self) -> float:
+        return self._draw()
+
+    def drawn_for_memory(self) -> float:
+        return self._draw()
+
+    def _draw(self) -> float:
         draw = sampler.rounded_normal if isinstance(self.noise, GaussianNoise) else sampler.discrete_laplace
         while (scales := self.shift + int(draw(_STEPS, 1)[0]) / _STEPS) < 0:
             pass

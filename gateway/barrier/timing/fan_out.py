@@ -165,7 +165,7 @@ class FanOuts(Memory):
                 return self._rows(node.input, frozenset(e for c, e in node.items if c in given), certain)
             case Aggregate():
                 others = [key for column, key in node.keys if column not in given]
-                groups = math.prod(self._values(node.input, key) for key in others)
+                groups = self._values(node.input, others, certain)
                 fixed = frozenset(key for column, key in node.keys if column in given)
                 return 1 if groups <= 1 else min(groups, self._rows(node.input, fixed, certain))
             case Join():
@@ -191,24 +191,32 @@ class FanOuts(Memory):
             return min(through(node.left, node.right), through(node.right, node.left))
         return through(node.left, node.right)
 
-    def _values(self, node: Relation, expr: Expr) -> float:
-        """The most values that it has in one person's rows."""
-        if expr.type.kind is Kind.BOOLEAN:
-            return 3
-        return math.prod(self._values_of(node, column) for column in free_columns(expr))
+    def _values(self, node: Relation, exprs: list[Expr], certain: bool) -> float:
+        """The most combinations of values that they have in one person's rows."""
+
+        def of(some: list[Expr]) -> float:
+            return self._values_of(node, frozenset[Column]().union(*map(free_columns, some)), certain)
+
+        others = [expr for expr in exprs if expr.type.kind is not Kind.BOOLEAN]
+        return min(of(exprs), math.pow(3, min(len(exprs) - len(others), 600)) * of(others))
 
     @remembered
-    def _values_of(self, node: Relation, column: Column) -> float:
-        if not self.tables(node):
-            return max(1, self._rows(node, frozenset(), False))
-        if column in self.units(node):
+    def _values_of(self, node: Relation, columns: frozenset[Column], certain: bool) -> float:
+        if not (columns := columns.difference(self.units(node))):
             return 1
+        rows, below = max(1, self._rows(node, frozenset(), certain)), inputs(node)
+        if not self.tables(node) or isinstance(node, SetOperation):
+            return rows
         if isinstance(node, Project | Aggregate):
-            expr = dict(node.items if isinstance(node, Project) else node.keys).get(column)
-            return math.inf if expr is None else self._values(node.input, expr)
+            made = dict(node.items if isinstance(node, Project) else node.keys)
+            if not columns <= made.keys():
+                return rows
+            return min(rows, self._values(node.input, [made[column] for column in columns], certain))
+        if not columns <= {column for side in below for column in side.columns}:
+            return rows
         padded = isinstance(node, Join) and node.kind != "inner"
-        below = [] if isinstance(node, SetOperation) else inputs(node)
-        return next((self._values_of(it, column) + padded for it in below if column in it.columns), math.inf)
+        parts = ((side, columns.intersection(side.columns)) for side in below)
+        return min(rows, math.prod(self._values_of(*part, certain) + padded for part in parts if part[1]))
 
     @remembered
     def _largest(self, node: Node) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from fractions import Fraction
+from functools import reduce
 from typing import Literal
 
 from accountant import Request
@@ -36,6 +37,14 @@ class Runs:
     @property
     def delay(self) -> Delay:
         return self._meter.delay
+
+    def scales(self, added: Bound) -> tuple[float, float]:
+        """The seconds of the wait, and the bytes of the ballast, for each one that the delay draws."""
+        return self._clock.scales(self.delay, added)
+
+    @property
+    def memory(self) -> float:
+        return self._clock.trees.room.memory
 
     def paying(self, *, to_draw: bool) -> AbstractContextManager[None]:
         """A charge in the block is for a run of this statement's own, or else for one that it waits for."""
@@ -71,8 +80,7 @@ class Runs:
         else:
             trees = [bounding.totals(private, places, terms, 2)]
         kept = set[int]()
-        first, *others = (self._clock.trees.bound(tree, kept) for tree in trees)
-        bound = first._replace(work=sum((other.work for other in others), first.work))
+        bound = reduce(Bound.then, (self._clock.trees.bound(tree, kept) for tree in trees))
         self._clock.check_memory(bound)
         return bound
 

@@ -6,40 +6,54 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 from adapters import build
+from adapters.duckdb.usage import Room
 from adapters.tree import Aggregate, Call, Column, Fold, Join, Relation, Scan, Series
 from adapters.types import INTEGER, Kind, Row
 from adapters.walk import walk
 from gateway.barrier.timing.arrangement import Anchoring, Arrangement
 from gateway.barrier.timing.decorrelation import Decorrelation
 from gateway.barrier.timing.fan_out import FanOuts, inputs
+from gateway.barrier.timing.gauges import Gauges
+from gateway.barrier.timing.state import State, Work
 from gateway.barrier.timing.weights import TEXT_BYTES
-from gateway.barrier.timing.work import Model, Work
+from gateway.barrier.timing.widths import Widths
+from gateway.barrier.timing.work import Model
 from gateway.policy.schema import Schema
 
 _LIVE = 10  # times as slow: these engines go row by row, and guard every operation in SQL
+_LIVE_ROOM = Room(memory=8e9, disk=1e11, threads=0)  # a guess, which only limits what one person adds
 
 
 class Bound(NamedTuple):
     """What one person adds to a tree. The rest is for a refusal."""
 
-    work: Work
-    rows: float  # the most that they have at any step
-    multiplier: str | None  # the part that multiplies those most
+    work: Work = Work()
+    fixed: float = 0  # the bytes that the tree takes whoever is in it
+    rows: float = 0  # the most that they have at any step
+    multiplier: str | None = None  # the part that multiplies those most
     position: int | None = None
+
+    def then(self, later: Bound) -> Bound:
+        """For one tree after another. A refusal tells of the one that takes longer."""
+        longer = max(self, later, key=lambda it: it.work.seconds)
+        return longer._replace(work=self.work.then(later.work), fixed=max(self.fixed, later.fixed))
 
 
 class Trees:
     """For one statement. Nothing here depends on a private row."""
 
     def __init__(
-        self, schema: Schema, public_rows: Callable[[Relation], list[Row]], slowness: float, *, is_live: bool
+        self, schema: Schema, public_rows: Callable[[Relation], list[Row]], slowness: float, room: Room | None
     ) -> None:
-        """`slowness` compares this machine with the one that the weights are for."""
-        self._public_rows, self._slowness = public_rows, slowness * (_LIVE if is_live else 1)
+        """`slowness` compares this machine with that of the weights. A live source has no `room`."""
+        self._public_rows, self._is_live = public_rows, room is None
+        self.slowness, self.room = slowness * (1 if room else _LIVE), room or _LIVE_ROOM
         self._fan_outs = fan_outs = FanOuts(schema, public_rows)
         self._decorrelation, self._arrangement = Decorrelation(fan_outs), Arrangement(fan_outs)
-        self._anchoring = None if is_live else Anchoring(fan_outs)
-        self._model = Model(fan_outs, self._longest_text)
+        widths = Widths(fan_outs, self._longest_text)
+        state = State(fan_outs, widths, self.room, self.slowness)
+        self.gauges, self._anchoring = Gauges(fan_outs, state), Anchoring(fan_outs)
+        self._model = Model(fan_outs, widths, state)
 
     @property
     def cut_tables(self) -> set[str]:
@@ -48,26 +62,29 @@ class Trees:
 
     def to_run(self, tree: Relation) -> Relation:
         arranged = self._arranged(tree)
-        return cast(Relation, self._anchoring.of(arranged)) if self._anchoring else arranged
+        return arranged if self._is_live else cast(Relation, self._anchoring.of(self.gauges.of(arranged)))
+
+    def fixed(self, tree: Relation) -> Work:
+        return self.gauges.fixed(self._arranged(tree))
 
     def bound(self, tree: Relation, kept: set[int]) -> Bound:
         """`kept` is for the trees of one run, which share their materialised parts."""
         steps = list(self._model.steps(self._arranged(tree), kept))
         work, rows = sum((work for _, work in steps), Work()), self._fan_outs.rows
-        work, most = Work(work.seconds * self._slowness, work.bytes), max(rows(node) for node, _ in steps)
+        fixed, most = self.fixed(tree).peak, max(rows(node) for node, _ in steps)
 
         def growth(node: Relation) -> float:
             return rows(node) / max(1, *(rows(side) for side in inputs(node) if self._fan_outs.tables(side)))
 
         join = max((node for node, _ in steps if isinstance(node, Join)), key=growth, default=None)
         if join is None or not growth(join) > 1:
-            return Bound(work, most, None)
+            return Bound(work, fixed, most)
         sources = [node for node in walk(join.right) if isinstance(node, Scan | Series)]
         names = dict.fromkeys(
             f'"{it.table}"' if isinstance(it, Scan) else "generate_series" for it in sources
         )
         position = next((it.position for it in sources if isinstance(it, Scan)), None)
-        return Bound(work, most, f"the join to {' and '.join(names) or 'a list of values'}", position)
+        return Bound(work, fixed, most, f"the join to {' and '.join(names) or 'a list of values'}", position)
 
     def _arranged(self, tree: Relation) -> Relation:
         return cast(Relation, self._arrangement.of(self._decorrelation.of(tree)))

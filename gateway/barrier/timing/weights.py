@@ -29,6 +29,7 @@ class Weight(NamedTuple):
     rare: float = 0  # for each batch, where one row can be all that makes the engine go there
     size: float = _NUMBER_BYTES  # of the value
     guarded: float = 0  # the part of `batch` that is in `rare` too
+    held: float = 0  # the bytes of a row in all the values that are made on the way
 
     @property
     def if_reached(self) -> float:
@@ -92,15 +93,15 @@ def weight(expr: Expr, size_of: Callable[[Column], float], rows_of: Callable[[Su
                     5 + sum(it.row for it in tests) + max(it.row for it in results),
                     batch,
                     rare + 150 + max(it.if_reached for it in results),
-                    max(it.size for it in results),
+                    size := max(it.size for it in results),
+                    held=size + sum(it.held for it in (*tests, *results)),
                 )
             case Subquery():
                 own = visit(part.operand) if part.operand else Weight()
                 pairs = rows_of(part) if part.operand and part.comparison != "eq" else 1
                 size = size_of(part.relation.columns[0]) if part.form == "scalar" else _NUMBER_BYTES
-                return Weight(
-                    own.row + 30 + pairs * own.size / 4, own.batch + 3000 + 100 * pairs, own.rare, size
-                )
+                row, batch = own.row + 30 + pairs * own.size / 4, own.batch + 3000 + 100 * pairs
+                return Weight(row, batch, own.rare, size, held=own.held + size)
             case Call():
                 return _of_call(part, list(map(visit, part.args)))
         return Weight()
@@ -126,7 +127,8 @@ def _of_call(call: Call, args: list[Weight]) -> Weight:
         rare, guarded = rare + skippable, guarded + skippable
     if _can_raise(call):
         rare += _FAILURE + _BATCH * (batch + row)
-    return Weight(row, batch, rare, size, guarded)
+    held = max(size, *sizes, 0) * (2 + rate.byte / 8)  # the dearer operations take a text apart
+    return Weight(row, batch, rare, size, guarded, held + sum(arg.held for arg in args))
 
 
 def _rate(call: Call) -> _Rate:

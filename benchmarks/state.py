@@ -1,0 +1,189 @@
+"""The rates of steps that keep rows, against DuckDB: python -m benchmarks.state [--threads N] [NAME ...]
+
+Each statement is sized so that its counted rows come to nine tenths of the engine's memory. Private timing
+assumes that the engine then has memory enough, and takes no longer over those steps than the rates say.
+It fails if the memory runs out, or if a step takes longer. Use an idle machine.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from unittest.mock import patch
+
+import duckdb
+
+from adapters.base import OutOfMemory
+from adapters.duckdb.adapter import Statement
+from gateway.barrier.timing.gauges import Gauges
+from gateway.barrier.timing.load import Load
+from gateway.barrier.timing.trees import Trees
+from gateway.errors import TooLarge
+from tests.support.gateway import serving
+
+POLICY = """
+source = "data.duckdb"
+budget = {{ epsilon = 1e9, delta = 1e-5 }}
+server = {{ timing = "private", memory_limit = "{memory}" }}
+tables.people = {{ unit = "id", max_rows = 1, columns = {{ id = {{}}, n = {{}}, x = {{}} }} }}
+"""
+PEOPLE = 100_000  # in one block of rows, so that one thread does all that it can be made to
+ROWS = (
+    "(SELECT id, x, n, a, (n * 7919 + a * 104729) % 1000003 AS b "
+    "FROM people, generate_series(1, {each}) a WHERE n < {people} AND x > -{attempt})"
+)
+TEXT = "lpad(b::text, 250, '𝄞')"
+GROUPS = f"(SELECT id, a, max(b) AS b FROM {ROWS} t GROUP BY id, a)"
+
+
+def _per_person(select, rest):
+    return f"SELECT count(*) FROM (SELECT id, {select} AS v FROM {ROWS} r {rest}) t WHERE v IS NULL"
+
+
+def _joined(kind, test):
+    return f"SELECT count(s.b) FROM {ROWS} r {kind} JOIN {ROWS} s ON r.id = s.id AND r.a = s.a {test}"
+
+
+STATEMENTS = {
+    "groups": _per_person("max(b)", "GROUP BY id, a"),
+    "repeated_groups": _per_person("max(b)", "GROUP BY id, a % 2"),
+    "scattered_groups": _per_person("max(b)", "GROUP BY id, b % 20"),
+    "many_folds": _per_person(" + ".join(f"sum(b + {at})" for at in range(12)), "GROUP BY id, a"),
+    "spreads": _per_person("avg(b) + var_pop(b)", "GROUP BY id, a"),
+    "text_keys": _per_person("count(*)", f"GROUP BY id, {TEXT}"),
+    "text_folds": _per_person(f"max({TEXT})", "GROUP BY id, a"),
+    "repeated_texts": _per_person(f"max({TEXT})", "GROUP BY id"),
+    "distinct": _per_person("count(DISTINCT b)", "GROUP BY id"),
+    "distinct_alone": _per_person("count(DISTINCT b)", "GROUP BY id, a"),
+    "median": _per_person("median(b)", "GROUP BY id"),
+    "median_alone": _per_person("median(b)", "GROUP BY id, a"),
+    "string_agg": _per_person("string_agg(b::text, ',' ORDER BY a)", "GROUP BY id"),
+    "string_agg_alone": _per_person("string_agg(b::text, ',' ORDER BY a)", "GROUP BY id, a"),
+    "window": _per_person("sum(b) OVER (PARTITION BY id ORDER BY b)", ""),
+    "text_window": _per_person(f"lag({TEXT}) OVER (PARTITION BY id ORDER BY {TEXT})", ""),
+    "moving_window": _per_person("max(b) OVER (PARTITION BY id ORDER BY a ROWS 9 PRECEDING)", ""),
+    "join": f"SELECT count(*) FROM {GROUPS} r JOIN {GROUPS} s ON r.id = s.id AND r.a = s.a AND r.b <= s.b",
+    "probed_join": "SELECT count(s.b) FROM "
+    f"(SELECT id, b % 9 + c AS a FROM {ROWS} t, generate_series(1, 20) c) r "
+    f"LEFT JOIN {GROUPS} s ON r.id = s.id AND r.a = s.a",
+    "left_join": _joined("LEFT", "AND r.b + s.x > 5"),
+    "full_join": _joined("FULL", ""),
+    "except": f"SELECT count(*) FROM (SELECT id, b FROM {ROWS} r EXCEPT ALL SELECT id, a FROM {ROWS} s) t",
+    "public_list": "SELECT count(*) FROM people WHERE x - {attempt} IN "
+    "(SELECT a * n FROM generate_series(1::bigint, {each}) a, generate_series(1, {people}) n)",
+    "private_keys": f"SELECT n * 1000 + a, count(*) FROM {ROWS} r GROUP BY 1",
+    "values": f"SELECT count(DISTINCT n * 1000 + a) FROM {ROWS} r",
+    "found_limit": f"SELECT a, sum(b) FROM {ROWS} r GROUP BY a",
+}
+
+
+class Readings:
+    """Of one statement: the engine's seconds in steps that keep rows, and what the gauges say."""
+
+    def __init__(self, stack):
+        self.reset()
+        take, read, fixed, run, load = Statement.take_usage, Gauges.read, Trees.fixed, Statement.run, Load.run
+
+        def taken(engine):
+            self.engine += (usage := take(engine)).seconds
+            return usage
+
+        def counted(gauges, passed):
+            self.modelled += (work := read(gauges, passed)).seconds
+            return work
+
+        def loaded(it, tree, control):
+            self.modelled += (work := fixed(it._trees, tree)).seconds
+            try:
+                return load(it, tree, control)
+            finally:
+                self.bytes, self.fixed, self.memory = (
+                    it.bytes,
+                    max(self.fixed, work.peak),
+                    it._trees.room.memory,
+                )
+
+        def watched(*given):
+            try:
+                return run(*given)
+            except OutOfMemory:
+                self.ran_out = True
+                raise
+
+        for owner, name, new in (
+            (Statement, "take_usage", taken),
+            (Statement, "run", watched),
+            (Gauges, "read", counted),
+            (Load, "run", loaded),
+        ):
+            stack.enter_context(patch.object(owner, name, new))
+
+    def reset(self):
+        self.engine = self.modelled = self.bytes = self.fixed = self.memory = 0
+        self.ran_out = False
+
+
+def measure(gateway, readings, sql):
+    """The rows of the largest run, which the readings are then of."""
+    each, people = 8, 500
+    for attempt in range(1, 4):
+        if readings.bytes:
+            rows = (
+                each * people * (0.9 * readings.memory - readings.fixed) / (readings.bytes - readings.fixed)
+            )
+            each = max(8, int(rows / PEOPLE) + 1)
+            people = int(rows / each)
+        readings.reset()
+        gateway.exact().ask(sql.format(each=each, people=people, attempt=attempt))
+    return each * people
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(STATEMENTS))
+    parser.add_argument("--threads", type=int, help="by default, one for each core")
+    parser.add_argument("--memory", default="500MB")
+    options, is_sound, connect = parser.parse_args(arguments), True, duckdb.connect
+    threads = {"threads": options.threads} if options.threads else {}
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        with connect(folder / "data.duckdb") as engine:
+            engine.execute(
+                f"CREATE TABLE people AS SELECT i AS id, i AS n, i % 77 AS x FROM range({PEOPLE}) t(i)"
+            )
+        (folder / "gateway.toml").write_text(POLICY.format(memory=options.memory))
+        stack.enter_context(
+            patch.object(
+                duckdb, "connect", lambda *it, config=None: connect(*it, config=threads | (config or {}))
+            )
+        )
+        stack.enter_context(patch("gateway.barrier.timing.clock.Clock._lasting", lambda *it: (it[-1], False)))
+        gateway, readings = stack.enter_context(serving(folder)), Readings(stack)
+        print(
+            "| statement | rows | memory counted | ran out | engine, s | by the rates, s |\n"
+            + "|---" * 6
+            + "|"
+        )
+        for name in options.names:
+            readings.reset()
+            try:
+                rows = measure(gateway, readings, STATEMENTS[name])
+            except TooLarge as refusal:
+                print(f"| {name} | refused: {refusal.message} |", flush=True)
+                continue
+            is_sound &= not readings.ran_out and readings.engine <= readings.modelled
+            print(
+                f"| {name} | {rows:,} | {readings.bytes / readings.memory:.0%} "
+                f"| {'yes' if readings.ran_out else 'no'} "
+                f"| {readings.engine:.2f} | {readings.modelled:.2f} |",
+                flush=True,
+            )
+    if not is_sound:
+        sys.exit("the engine needed more than the rates allow")
+
+
+if __name__ == "__main__":
+    main()
