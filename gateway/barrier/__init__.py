@@ -19,11 +19,12 @@ What each file must ensure:
 - bounding, totals, sizes, vectors, partitions: One unit moves a vector of integers by at most its limit.
 - reader, snapshot: No limit of the engine is met on some data only, and a shortcut gives the same integers.
 - stored, padding: An answer's stamp does not depend on the data. A scan's time can be rounded up.
-- timing/clock, meter, delay: Under private timing, a run shows only through one time. That time is as private
-  as its charge, if one unit adds no more than the bound.
-- timing/decorrelation, arrangement: The tree that runs has the rows of the one that was built, apart from a
-  cut of each unit's own rows.
-- timing/fan_out, work, weights, trees: They give that bound, which is a model of the engine and no proof.
+- timing/clock, meter, delay, load: Under private timing, a run shows only through one time and whether it
+  is out of memory. The two are as private as their charge, if one unit adds no more than the bound.
+- timing/decorrelation, arrangement, gauges: The tree that runs has the rows of the one that was built, apart
+  from a cut of each unit's own rows, or else the run is out of memory.
+- timing/fan_out, work, weights, widths, state, trees: They give that bound, which is a model of the engine
+  and no proof.
 
 If a strategy asks for more than was charged, or fails after a draw, the statement fails and the charge is
 spent. A free retry would let an analyst average away the noise that decided the failure.

@@ -7,7 +7,9 @@ from itertools import count
 import pytest
 
 from adapters.base import Control, OutOfMemory
+from adapters.duckdb import usage
 from adapters.duckdb.adapter import Statement
+from adapters.duckdb.usage import Usage
 from gateway.barrier.timing import clock, load, trees
 from gateway.barrier.timing.delay import Delay
 from gateway.barrier.timing.load import Load
@@ -186,3 +188,22 @@ def test_the_deepest_statement_has_a_profile_that_can_be_read(cramped, replies, 
     for _ in range(24):
         rows = f"SELECT id, max(n) + 1 AS n FROM ({rows}) t WHERE n > -1 GROUP BY id"
     assert cramped.exact().value(f"SELECT count(*) FROM ({rows}) t") == 5
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "t JOIN (SELECT a, a + 2 AS b FROM generate_series(1, 9) a) s ON n > a AND n < b",
+        "t WHERE n IN (SELECT a FROM generate_series(1, 9) a) AND n IN (1, 2, 3, 4, 5, 6, 7, 8)",
+        "(SELECT id, rank() OVER (PARTITION BY id ORDER BY n) FROM t EXCEPT SELECT id, n FROM t) e",
+        "t WHERE n < 99 AND EXISTS (SELECT FROM t u WHERE u.id = t.id AND u.n <= t.n)",
+    ],
+)
+def test_the_engine_keeps_rows_only_in_steps_that_have_rates(cramped, replies, monkeypatch, rows):
+    engine, kinds, add = cramped.service._barrier._adapter, set(), Usage._add
+    monkeypatch.setattr(engine, "room", engine.room._replace(memory=1e9))
+    monkeypatch.setattr(Usage, "_add", lambda *given: kinds.add(given[1]["type"]) or add(*given))
+    assert cramped.exact().value(f"SELECT count(*) FROM {rows}") > 0
+    streaming = {"TABLE_SCAN", "COLUMN_DATA_SCAN", "CTE_SCAN", "DUMMY_SCAN", "FILTER", "PROJECTION", "UNION"}
+    streaming |= {"BLOCKWISE_NL_JOIN", "UNGROUPED_AGGREGATE", "STREAMING_LIMIT", "RESULT_COLLECTOR"}
+    assert kinds - streaming <= usage._STORED_INPUT.keys() and "HASH_GROUP_BY" in kinds

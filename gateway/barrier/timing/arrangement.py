@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 from adapters import build
@@ -176,6 +177,11 @@ class Anchoring(Memory):
         if isinstance(node, Join) and self._fan_outs.tables(node.right):
             units = (self._fan_outs.units(side)[:1] for side in (node.left, node.right))
             return _never_empty(cast(Join, made), [unit for side in units for unit in side])
+        if isinstance(made, Join):
+            keys = equalities(made.left, made.right, tests := build.conjuncts(made.condition))
+            if len(rest := [test for test in tests if test not in keys]) > 1:
+                # For two inequalities that it can see, DuckDB would store and sort the left side too.
+                return replace(made, condition=build.all_of([*keys, _opaque(rest)]))
         if isinstance(node, SetOperation) and node.operator != "union" and self._fan_outs.tables(node):
             # The engine runs these as joins. The first side's unit is never NULL, so no row is matched.
             first, *others = cast(SetOperation, made).inputs
@@ -195,9 +201,13 @@ def _never_empty(node: Join, units: list[Column]) -> Relation:
         others += [build.present(key) for key, _ in strict if key not in units]
     matching: list[Expr] = [build.holds("not_distinct", *pair) for pair in keys.values()]
     if others:  # DuckDB would drop the NULLs for a comparison that it can see
-        matching.append(build.holds("coalesce", build.all_of(others), build.holds("not", TRUE)))
+        matching.append(_opaque(others))
     joined = Join(node.kind, left, _with_nulls(node.right), build.all_of(matching))
     return Filter(joined, build.any_of(map(build.present, units))) if node.kind == "full" else joined
+
+
+def _opaque(tests: list[Expr]) -> Expr:
+    return build.holds("coalesce", build.all_of(tests), build.holds("not", TRUE))
 
 
 def _with_nulls(node: Relation) -> Relation:
