@@ -1,8 +1,9 @@
 """Private timing: python -m benchmarks.timing [cost] [model] [audit]; by default the first two.
 
-`cost` asks honest workloads under both settings, at the default price. `model` sets the bound on one person's
-work beside their measured effect, with the wait taken out. `audit` is the self-test under both settings.
-It fails unless every probe shows its leak under open timing, and none does under private timing.
+`cost` asks honest workloads under both settings, at the default price and with each wait at its mean.
+`model` sets the bound on one person's work beside their measured effect, with the wait taken out. `audit` is
+the self-test under both settings. It fails unless every probe shows its leak under open timing, and none does
+under private timing.
 """
 
 from __future__ import annotations
@@ -202,7 +203,7 @@ def _seconds(config, setting, budget, asked):
     text = with_timing(config.read_text(), setting).replace(HUGE, CAP)
     other.write_text(f'ledger = "{setting}.db"\n{text}')
     found = {}
-    with serving(other) as gateway:
+    with serving(other) as gateway, patch.object(Delay, "drawn", Delay.usual.fget):
         for at, (name, sql) in enumerate(asked):
             analyst = gateway.analyst(budget[0] - at * 1e-6, *budget[1:])
             caller = Caller(analyst.name, gateway.service.policy.analyst.settings, Control(300), shop.NOW)

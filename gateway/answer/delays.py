@@ -17,7 +17,7 @@ from gateway.barrier import DEFAULT_ROWS, Bound, Cells, Days, Runs, part_kept
 from gateway.errors import TooLarge
 from gateway.mechanisms.best_totals import BestTotalQuery
 from gateway.mechanisms.choices import ChoiceQuery
-from gateway.mechanisms.contribution_bounds import BoundQuery
+from gateway.mechanisms.contribution_bounds import BoundQuery, SpreadQuery
 from gateway.mechanisms.descent import DescentQuery
 from gateway.mechanisms.distinct import DistinctQuery
 from gateway.mechanisms.quantiles import RankQuery
@@ -63,9 +63,10 @@ def _foreseen(statement: PlannedStatement, runs: Runs, batches: Iterable[QueryBa
 def _scans(runs: Runs, batch: QueryBatch, rows: Relation) -> Iterator[tuple[int, Bound]]:
     keys = tuple(batch.columns[key] for key in batch.keys)
     places = keys if batch.axes is None else Cells(batch.axes)
+    clips = 1 + sum(isinstance(query, SpreadQuery) for query in batch.bounds)
 
     def scan(values: Iterable[Column], form: Literal["totals", "limits", "weights"] = "totals") -> Bound:
-        return runs.foreseen(rows, batch.days, places, list(dict.fromkeys(values)), form)
+        return runs.foreseen(rows, batch.days, places, list(dict.fromkeys(values)), form, clips)
 
     if batch.selection:
         yield 1, scan(())
@@ -75,7 +76,7 @@ def _scans(runs: Runs, batch: QueryBatch, rows: Relation) -> Iterator[tuple[int,
         if isinstance(query, DescentQuery):
             yield query.draws, scan(values[:1])
         elif isinstance(query, RankQuery | DistinctQuery):
-            yield 1, scan(values, "weights")
+            yield query.scans if isinstance(query, RankQuery) else 1, scan(values, "weights")
         elif isinstance(query, ChoiceQuery | BestTotalQuery):
             yield 1, scan(values[-1:], "weights")  # a row for each candidate
         elif isinstance(query, SamplingQuery | WeightedQuery):

@@ -30,7 +30,7 @@ from gateway.estimates.estimators import (
 )
 from gateway.estimates.intervals import Band, Noisy
 from gateway.mechanisms.known_rows import KnownRows, is_ordered
-from gateway.mechanisms.rank_scales import ANY_TIME, Scale
+from gateway.mechanisms.rank_scales import ANY_TIME, DIGITS_PER_SCAN, Scale
 from gateway.mechanisms.rank_search import RankSearch, Target, searched
 from gateway.queries.canonical import Writer
 from gateway.queries.grids import fits, grid_for
@@ -83,6 +83,11 @@ class RankQuery(ValueQuery):
     @property
     def draws(self) -> int:
         return self.probes(high_precision=False)
+
+    @property
+    def scans(self) -> int:
+        """The fewest that its search makes."""
+        return math.ceil(self._scale(high_precision=False).digits / DIGITS_PER_SCAN)
 
     @property
     def ends(self) -> tuple[float, float]:

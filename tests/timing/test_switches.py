@@ -67,6 +67,7 @@ def test_sampling_error_is_foreseen_and_answered(clinic, waits):
     "asked",
     [
         "weighted_avg(age, hours) FROM people",
+        "percentile_cont(0.9) WITHIN GROUP (ORDER BY cost * visit_id), median(cost * visit_id) FROM visits",
         "argmin_sum(t, (age > t)::int) FROM people, generate_series(1, 500) t",
         "min_sum(t, (age > t)::int) FROM people, generate_series(1, 500) t",
     ],

@@ -61,10 +61,11 @@ class Runs:
         places: Cells | tuple[Column, ...],
         values: Sequence[Column],
         form: Literal["totals", "limits", "weights"],
+        clips: int = 1,
     ) -> Bound:
         """About what one person adds to a scan of the rows. It reads none, and raises if they add too much.
 
-        The delay itself follows the trees that are run.
+        With `limits`, the sizes are clipped `clips` times. The delay itself follows the trees that are run.
         """
         private = self._reader.within(days).checked(rows)
         terms = [Term(Amount("sum" if it.type.is_number else "count", it), Grid(-20, 1)) for it in values]
@@ -74,7 +75,7 @@ class Runs:
         elif form == "limits":
             amounts = [term.amount for term in terms]
             sizes = in_cells(private, places, amounts, 2, keep=True)
-            trees = [size_votes(sizes, amounts), clipped_totals(sizes, terms)]
+            trees = [size_votes(sizes, amounts), *[clipped_totals(sizes, terms)] * clips]
         elif form == "weights":
             trees = [bounding.weights(private, places, Term(Amount("count", values[0]), Grid(-20, 1)), 2)]
         else:
