@@ -53,6 +53,7 @@ from gateway.barrier.timing.fan_out import DEFAULT_ROWS
 from gateway.barrier.timing.meter import all_days
 from gateway.barrier.timing.runs import Runs
 from gateway.barrier.timing.trees import Bound
+from gateway.barrier.timing.weights import TEXT_BYTES
 from gateway.barrier.totals import BestTotals, Bins, Marginal, Subtotals, Totals, marginal
 from gateway.barrier.values import canonical, clamp, sort_order
 from gateway.barrier.vectors import Formula

@@ -193,6 +193,8 @@ def _column_row(
 
 
 def _misfits(table: TableSchema, fit: TableFit, found: Source) -> Iterator[str]:
+    from gateway.barrier import TEXT_BYTES
+
     if fit.heavy_people:
         yield (
             f"{table.name}: {counted(fit.heavy_people, 'person has', 'people have')} more than max_rows, "
@@ -214,6 +216,11 @@ def _misfits(table: TableSchema, fit: TableFit, found: Source) -> Iterator[str]:
             yield f"{name}: {counted(it.nulls, 'row has', 'rows have')} no time, and so will never be sealed"
         elif it.column.not_null and it.nulls:
             yield f"{name}: {counted(it.nulls, 'NULL')} despite not_null, which skews count and avg"
+        if it.long and not table.public and found.policy.server.timing == "private":
+            yield (
+                f"{name}: {counted(it.long, 'text')} of more than {TEXT_BYTES} bytes, which private timing "
+                "does not cover in full; remove the column if analysts do not need it"
+            )
         if it.holds_total:
             yield f"{name}: one value is the sum of all others; if its row is a total, remove it"
 

@@ -55,6 +55,14 @@ def test_nulls_in_a_column_declared_not_null(gateway, tmp_path):
     assert "t.n: 2 NULLs despite not_null" in gateway("check").out
 
 
+def test_texts_longer_than_private_timing_covers(gateway, tmp_path):
+    table, rows = f"{SURVEY}\ncolumns.note = {{}}\n", f"n,note\n1,{'é' * 50}\n2,{'é' * 51}\n"
+    write_policy(tmp_path, table, t=rows)
+    assert "100 bytes" not in gateway("check").out
+    write_policy(tmp_path, f'{table}[server]\ntiming = "private"\n', t=rows)
+    assert "t.note: 1 text of more than 100 bytes" in gateway("check").out
+
+
 def test_a_total_without_a_label_is_noticed(gateway, tmp_path):
     write_policy(tmp_path, SURVEY, t=NUMBERS + "21\n")
     assert "t.n: one value is the sum of all others" in gateway("check").out

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from adapters import build
 from adapters.base import Adapter, Control
-from adapters.tree import Aggregate, Column, Expr, Fold, Join, Literal, Relation, Scan
-from adapters.types import BIGINT, DOUBLE, WIDE_INTEGER, Type
+from adapters.tree import Aggregate, Call, Column, Expr, Fold, Join, Literal, Relation, Scan
+from adapters.types import BIGINT, DOUBLE, INTEGER, WIDE_INTEGER, Kind, Type
+from gateway.barrier import TEXT_BYTES
 from gateway.policy.schema import ColumnSchema, Schema, TableSchema
 from gateway.util.figures import counted, rough_percent
 
@@ -20,6 +21,7 @@ class ColumnFit:
     below: int | None  # None where the policy declares no such limit
     above: int | None
     unlisted: int | None
+    long: int | None  # texts that are longer than private timing assumes
     holds_total: bool  # one value is the sum of all others
 
 
@@ -47,14 +49,12 @@ def table_fit(adapter: Adapter, schema: Schema, table: TableSchema) -> TableFit:
     found = _folded(adapter, rows, folds)
 
     def fit(column: ColumnSchema) -> ColumnFit:
-        nulls, below, above, unlisted, total, most, count = (
-            found.get((column.name, name))
-            for name in ("nulls", "below", "above", "unlisted", "sum", "max", "count")
-        )
+        total, most, count = (found.get((column.name, name)) for name in ("sum", "max", "count"))
         holds_total = bool(total and most and (count or 0) > 5 and abs(total - 2 * most) <= 1e-6 * total)
-        return ColumnFit(
-            column, _whole(nulls) or 0, _whole(below), _whole(above), _whole(unlisted), holds_total
+        nulls, below, above, unlisted, long = (
+            _whole(found.get((column.name, name))) for name in ("nulls", "below", "above", "unlisted", "long")
         )
+        return ColumnFit(column, nulls or 0, below, above, unlisted, long, holds_total)
 
     count = _whole(found["rows"]) or 0
     people = _people(adapter, schema, table) if table.unit or table.via else {}
@@ -98,6 +98,9 @@ def _conditions(column: ColumnSchema, value: Expr) -> dict[str, Expr]:
     if column.values:
         listed = build.holds("in", value, *(Literal(value.type, item) for item in column.values))
         conditions["unlisted"] = build.holds("not", listed)
+    if value.type.kind is Kind.TEXT:
+        size = build.cast(Call(INTEGER, "octet_length", (value,)), BIGINT)
+        conditions["long"] = build.holds("gt", size, build.integer(TEXT_BYTES))
     return conditions
 
 
