@@ -174,6 +174,14 @@ class Filter(Relation):
 
 
 @dataclass(frozen=True, slots=True)
+class Gauge(Filter):
+    """It passes every row. DuckDB's profile gives their count, under this number."""
+
+    number: int
+    is_private: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Project(Relation):
     input: Relation
     items: tuple[tuple[Column, Expr], ...]

@@ -1,8 +1,8 @@
-"""The rates of steps that keep rows, against DuckDB: python -m benchmarks.state [--threads N] [NAME ...]
+"""The counted time and memory, against DuckDB: python -m benchmarks.state [--threads N] [NAME ...]
 
-Each statement is sized so that its counted rows come to nine tenths of the engine's memory. Private timing
-assumes that the engine then has memory enough, and takes no longer over those steps than the rates say.
-It fails if the memory runs out, or if a step takes longer. Use an idle machine.
+Private timing assumes that no scan needs more time or memory than its counted rows come to. So each
+statement here is grown until they come to nine tenths of the engine's memory, or to some seconds. It fails
+if the memory then runs out, or if the engine takes longer. Use an idle machine.
 """
 
 from __future__ import annotations
@@ -18,10 +18,10 @@ import duckdb
 
 from adapters.base import OutOfMemory
 from adapters.duckdb.adapter import Statement
-from gateway.barrier.timing.gauges import Gauges
+from benchmarks.timing import DEAR
 from gateway.barrier.timing.load import Load
 from gateway.barrier.timing.trees import Trees
-from gateway.errors import TooLarge
+from gateway.errors import Refused
 from tests.support.gateway import serving
 
 POLICY = """
@@ -37,10 +37,24 @@ ROWS = (
 )
 TEXT = "lpad(b::text, 250, '𝄞')"
 GROUPS = f"(SELECT id, a, max(b) AS b FROM {ROWS} t GROUP BY id, a)"
+WIDE = f"CASE WHEN a > 0 THEN '{'z' * 400}' END"
+ARRAY = f"ARRAY{list(range(300))}"
+VALUES = {name: value.replace("age", "b % 80") for name, value in DEAR.items()} | {
+    "hashes": "md5(md5(lpad(b::text, 1000, 'x')))",
+    "failures": "make_date(2020, b::int + 100, 1)",
+}
 
 
 def _per_person(select, rest):
     return f"SELECT count(*) FROM (SELECT id, {select} AS v FROM {ROWS} r {rest}) t WHERE v IS NULL"
+
+
+def _copied(select, keys):
+    """Cheap rows of too many groups for a thread's table, so that the engine stores each group many times."""
+    rows = "people, generate_series(1, {each}) a WHERE n < {people} AND x > -{attempt}"
+    return (
+        f"SELECT count(*) FROM (SELECT id, {select} v FROM {rows} GROUP BY id, a % 3{keys}) t WHERE v IS NULL"
+    )
 
 
 def _joined(kind, test):
@@ -77,6 +91,30 @@ STATEMENTS = {
     "private_keys": f"SELECT n * 1000 + a, count(*) FROM {ROWS} r GROUP BY 1",
     "values": f"SELECT count(DISTINCT n * 1000 + a) FROM {ROWS} r",
     "found_limit": f"SELECT a, sum(b) FROM {ROWS} r GROUP BY a",
+    "copied_groups": _copied("max(a)", ""),
+    "copied_folds": _copied(" + ".join(f"sum(a + {at})" for at in range(8)), ""),
+    "copied_text_keys": _copied("max(a)", f", {WIDE}"),
+    "copied_text_folds": _copied(f"max({WIDE})", ""),
+    "arrays": _per_person(f"lag(CASE WHEN b >= 0 THEN {ARRAY} END) OVER (PARTITION BY id ORDER BY b)", ""),
+}
+LONG = " + ".join(f"(CASE WHEN b % {at} = 1 THEN x % {at} ELSE 0 END)" for at in range(2, 42))
+SPARSE = (  # one row of each batch, by a test that costs next to nothing
+    "(SELECT id, x, a AS b FROM people, generate_series(1, {each}) a "
+    "WHERE n < {people} AND x > -{attempt} AND (n = a OR n = 2000)) r"
+)
+STREAMING = {  # these keep no row
+    **{name: f"SELECT count(*) FROM {ROWS} r WHERE ({value})::text = 'x'" for name, value in VALUES.items()},
+    "sparse": f"SELECT sum({LONG}) FROM {SPARSE}",
+    "sparse_window": f"SELECT sum({LONG}) FROM (SELECT *, rank() OVER (PARTITION BY id ORDER BY a) v "
+    f"FROM {ROWS} t) r WHERE n % 1500 = v",
+    "long_chains": f"SELECT sum({LONG}) FROM {ROWS} r "
+    "JOIN (SELECT 7 + c / 3000 k FROM generate_series(1, 2000) c) s ON b % 1500 = k",
+    "outer_chains": f"SELECT count(c) FROM {ROWS} r "
+    "LEFT JOIN (SELECT 7 k, c FROM generate_series(1, 50) c) s ON b % 1500 = k AND c + x < 0",
+    "loop": f"SELECT count(c) FROM {ROWS} r LEFT JOIN generate_series(1, 3) c ON c + x < b AND b < c",
+    "list": f"SELECT count(*) FROM {ROWS} r WHERE b IN (1, 2, 3, 4, 5, 6, 7) OR a IN (1, 2, 3, 4, 5, 6, 8)",
+    "subquery": f"SELECT count(*) FROM {ROWS} r WHERE b IN (SELECT c * 3 FROM generate_series(1, 300000) c)",
+    "cells": f"SELECT b % 2000, count(*), avg(b % 9) FROM {ROWS} r GROUP BY 1",
 }
 
 
@@ -85,26 +123,22 @@ class Readings:
 
     def __init__(self, stack):
         self.reset()
-        take, read, fixed, run, load = Statement.take_usage, Gauges.read, Trees.fixed, Statement.run, Load.run
+        take, counted, run, load = Statement.take_usage, Trees.counted, Statement.run, Load.run
 
         def taken(engine):
             self.engine += (usage := take(engine)).seconds
             return usage
 
-        def counted(gauges, passed):
-            self.modelled += (work := read(gauges, passed)).seconds
+        def read(trees, tree, *counts):
+            self.modelled += (work := counted(trees, tree, *counts)).seconds
+            self.fixed, self.memory = max(self.fixed, counted(trees, tree, {}, 0).peak), trees.room.memory
             return work
 
-        def loaded(it, tree, control):
-            self.modelled += (work := fixed(it._trees, tree)).seconds
+        def loaded(it, *given):
             try:
-                return load(it, tree, control)
+                return load(it, *given)
             finally:
-                self.bytes, self.fixed, self.memory = (
-                    it.bytes,
-                    max(self.fixed, work.peak),
-                    it._trees.room.memory,
-                )
+                self.bytes = it.bytes
 
         def watched(*given):
             try:
@@ -116,7 +150,7 @@ class Readings:
         for owner, name, new in (
             (Statement, "take_usage", taken),
             (Statement, "run", watched),
-            (Gauges, "read", counted),
+            (Trees, "counted", read),
             (Load, "run", loaded),
         ):
             stack.enter_context(patch.object(owner, name, new))
@@ -126,14 +160,13 @@ class Readings:
         self.ran_out = False
 
 
-def measure(gateway, readings, sql):
+def measure(gateway, readings, sql, seconds):
     """The rows of the largest run, which the readings are then of."""
     each, people = 8, 500
     for attempt in range(1, 4):
         if readings.bytes:
-            rows = (
-                each * people * (0.9 * readings.memory - readings.fixed) / (readings.bytes - readings.fixed)
-            )
+            room = (0.9 * readings.memory - readings.fixed) / max(1, readings.bytes - readings.fixed)
+            rows = each * people * min(room, seconds / readings.modelled)
             each = max(8, int(rows / PEOPLE) + 1)
             people = int(rows / each)
         readings.reset()
@@ -143,9 +176,9 @@ def measure(gateway, readings, sql):
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(STATEMENTS))
-    parser.add_argument("--threads", type=int, help="by default, one for each core")
-    parser.add_argument("--memory", default="500MB")
+    parser.add_argument("names", nargs="*", default=[*STATEMENTS, *STREAMING])
+    parser.add_argument("--threads", type=int, help="by default, one for each core; each needs 250MB")
+    parser.add_argument("--memory", default="1GB")
     options, is_sound, connect = parser.parse_args(arguments), True, duckdb.connect
     threads = {"threads": options.threads} if options.threads else {}
     with ExitStack() as stack:
@@ -160,7 +193,7 @@ def main(arguments=None):
                 duckdb, "connect", lambda *it, config=None: connect(*it, config=threads | (config or {}))
             )
         )
-        stack.enter_context(patch("gateway.barrier.timing.clock.Clock._lasting", lambda *it: (it[-1], False)))
+        stack.enter_context(patch("gateway.barrier.timing.clock.Clock._lasting", lambda *it: (it[-1], "")))
         gateway, readings = stack.enter_context(serving(folder)), Readings(stack)
         print(
             "| statement | rows | memory counted | ran out | engine, s | by the rates, s |\n"
@@ -170,8 +203,10 @@ def main(arguments=None):
         for name in options.names:
             readings.reset()
             try:
-                rows = measure(gateway, readings, STATEMENTS[name])
-            except TooLarge as refusal:
+                rows = measure(
+                    gateway, readings, (STATEMENTS | STREAMING)[name], 2 if name in STREAMING else 20
+                )
+            except Refused as refusal:
                 print(f"| {name} | refused: {refusal.message} |", flush=True)
                 continue
             is_sound &= not readings.ran_out and readings.engine <= readings.modelled

@@ -45,37 +45,33 @@ def _only_theirs(value):
     return f"SELECT count(*) FROM visits WHERE {{new}} AND CASE WHEN id = {SOUGHT} THEN {value} END IS NULL"
 
 
-def _spread(value):
+def _spread(value, rows):
     return (
-        "SELECT count(*) FROM people, generate_series(1, 20000) AS a "
+        f"SELECT count(*) FROM people, generate_series(1, {rows}) AS a "
         f"WHERE id = {SOUGHT} AND {{new}} AND ({value})::text = 'x'"
     )
 
 
 TEXT = "lpad((age + a)::text, 1000, 'aé')"
-FURTHER = {  # the dearest form of each kind of operation
-    "arithmetic": _spread("age" + " * a % 7" * 20),
-    "wide_overflows": _spread(
-        f"coalesce({', '.join(f'(age + a) * 900000000000000000{at}' for at in range(10))})"
-    ),
-    "decimal_overflows": _spread(
-        f"coalesce({', '.join(f'(age + a + 1000)::numeric({at}, 1)' for at in (2, 3, 4))})"
-    ),
-    "float_overflows": _spread(
-        f"coalesce({', '.join(f'(age + a + {at}e30::float8)::int' for at in range(1, 9))})"
-    ),
-    "decimals": _spread("round((age + a) * 1.25 / 7, 2)"),
-    "maths": _spread("power(ln(age + a), 1.5) + sin(age * a)"),
-    "times": _spread("date_trunc('week', DATE '2020-01-01' + (age + a) % 5000)"),
-    "zones": _spread("to_timestamp((age + a) % 9000) AT TIME ZONE 'Europe/Berlin'"),
-    "to_char": _spread("to_char(DATE '2020-01-01' + (age + a) % 5000, 'Day DD Month YYYY IW Q')"),
-    "from_text": _spread("(('2020-01-' || (age + a) % 28)::timestamptz)"),
-    "recase": _spread(f"upper({TEXT})").replace("20000", "500"),
-    "initcap": _spread("initcap(lpad((age + a)::text, 1000, 'a b '))").replace("20000", "200"),
-    "regex": _spread(f"({TEXT} ~ '(a|é)*a(a|é){{{{12}}}}x')::int * a").replace("20000", "200"),
-    "search": _spread("strpos(lpad((age + a)::text, 1000, 'a'), lpad(a::text, 500, 'a'))").replace(
-        "20000", "500"
-    ),
+DEAR = {  # the dearest form of each kind of operation
+    "arithmetic": "age" + " * a % 7" * 20,
+    "wide_overflows": f"coalesce({', '.join(f'(age + a) * 900000000000000000{at}' for at in range(10))})",
+    "decimal_overflows": f"coalesce({', '.join(f'(age + a + 1000)::numeric({at}, 1)' for at in (2, 3, 4))})",
+    "float_overflows": f"coalesce({', '.join(f'(age + a + {at}e30::float8)::int' for at in range(1, 9))})",
+    "decimals": "round((age + a) * 1.25 / 7, 2)",
+    "maths": "power(ln(age + a), 1.5) + sin(age * a)",
+    "times": "date_trunc('week', DATE '2020-01-01' + (age + a)::int % 5000)",
+    "zones": "to_timestamp((age + a) % 9000) AT TIME ZONE 'Europe/Berlin'",
+    "to_char": "to_char(DATE '2020-01-01' + (age + a)::int % 5000, 'Day DD Month YYYY IW Q')",
+    "from_text": "(('2020-01-' || (age + a) % 28)::timestamptz)",
+    "recase": f"upper({TEXT})",
+    "initcap": "initcap(lpad((age + a)::text, 1000, 'a b '))",
+    "regex": f"({TEXT} ~ '(a|é)*a(a|é){{{{12}}}}x')::int * a",
+    "search": "strpos(lpad((age + a)::text, 1000, 'a'), lpad(a::text, 500, 'a'))",
+}
+FEW_ROWS = {"recase": 500, "initcap": 200, "regex": 200, "search": 500}
+FURTHER = {
+    **{name: _spread(value, FEW_ROWS.get(name, 20000)) for name, value in DEAR.items()},
     "many_arms": _only_theirs(
         " + ".join(f"(CASE WHEN age > {-at} THEN age % {at} END)" for at in range(2, 42))
     ),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -50,6 +50,7 @@ _SWITCHED_OFF = (
     "enable_external_file_cache",  # each file is read once
 )
 _MOST_COPIED = 50_000_000  # rows; a larger table would delay the start by minutes
+_THREAD_BYTES = 250e6  # under fixed plans, so that the buffers of many threads leave room for rows
 _ROOM = "SELECT parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
 _NO_PROGRESS_BAR = ("SET enable_progress_bar_print = false", "SET enable_progress_bar = false")
 
@@ -154,6 +155,9 @@ class DuckDBAdapter:
         """From now on the engine opens no file outside its scratch folder, and its settings are fixed."""
         if fixed_plans:
             fix_plans(self._connection)
+            threads = min(self.room.threads, max(1, int(self.room.memory // _THREAD_BYTES)))
+            self._connection.execute(f"SET GLOBAL threads = {threads}")
+            self.room = self.room._replace(threads=threads)
             self._connection.execute(f"SET GLOBAL allowed_configs = {list(PROFILING)}")
         self._connection.execute(f"SET GLOBAL allowed_directories = [{literal(self._scratch)}]")
         self._connection.execute("SET GLOBAL enable_external_access = false")
@@ -215,13 +219,13 @@ class Statement:
         self._adapter, self._watchdog = adapter, watchdog
         self._cursor = cache(lambda: stack.enter_context(watchdog.cursor(control)))
         self._kept: dict[int, Materialised] = {}  # holding a node keeps its id from being used again
-        self._private: Container[int] | None = None
+        self._is_profiled = False
         self._usage = Usage()
 
-    def profile(self, private: Container[int]) -> None:
-        """From now on, note what each tree uses, as `Usage.add` does. The plans must be fixed."""
+    def profile(self) -> None:
+        """From now on, note what each tree uses. The plans must be fixed."""
         self._cursor().execute("; ".join(f"SET SESSION {name} = {to}" for name, to in PROFILING.items()))
-        self._private = private
+        self._is_profiled = True
 
     def take_usage(self) -> Usage:
         """Since it was last taken."""
@@ -246,8 +250,8 @@ class Statement:
 
     def _execute(self, sql: str) -> list[Row]:
         rows = self._cursor().execute(sql).fetchall()
-        if self._private is not None:
-            self._usage.add(self._cursor().get_profiling_information(), self._private)
+        if self._is_profiled:
+            self._usage.add(self._cursor().get_profiling_information())
         return rows
 
 

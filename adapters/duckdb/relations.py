@@ -10,6 +10,7 @@ from adapters.base import checkpoint
 from adapters.duckdb.cells import quote
 from adapters.duckdb.expressions import for_fetch, render_expr, render_type
 from adapters.duckdb.scalars.base import render_list
+from adapters.duckdb.usage import marker
 from adapters.sql.joins import as_case
 from adapters.sql.relations import N, Renderer, Select, name_of
 from adapters.sql.subqueries import hoisted, joined
@@ -19,6 +20,7 @@ from adapters.tree import (
     Expr,
     Filter,
     Fold,
+    Gauge,
     Join,
     Literal,
     Materialised,
@@ -131,6 +133,13 @@ class _DuckDBRenderer(Renderer):
     def series(self, node: Series) -> Select:
         ends = ", ".join(self.expr(part) for part in (node.start, node.stop, node.step))
         return Select(f"generate_series({ends}) AS {self.alias()}({name_of(node.output)})")
+
+    def filter(self, node: Filter) -> Select:
+        if not isinstance(node, Gauge):
+            return super().filter(node)
+        # A SELECT of its own, so that no other test joins it.
+        rows, test = f"({self.query(node.input)}) AS {self.alias()}", marker(node.number, node.is_private)
+        return Select(rows, list(map(name_of, node.columns)), [test])
 
     def join(self, node: Join) -> Select:
         return self.select(plain) if (plain := as_case(node)) else super().join(node)

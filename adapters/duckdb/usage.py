@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
-from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-# For one cursor. Without the first, a LIMIT would gather all its rows before it passed one on.
-PROFILING = {
-    "preserve_insertion_order": "false",
+PROFILING = {  # for one cursor
+    "preserve_insertion_order": "false",  # or it would keep more rows, and gather no small batches
     "enable_profiling": "'no_output'",
     "profiling_coverage": "'ALL'",
     "tracked_metrics": "['operator.*', '*.total_time']",
 }
 _PLANNING = ("planner", "optimizer", "physical_planner")
-_STORED_INPUT = {  # for each operator that keeps rows, the child that they come from
-    **dict.fromkeys(("HASH_GROUP_BY", "WINDOW", "ORDER_BY", "CTE", "CREATE_TABLE_AS"), 0),
-    "HASH_JOIN": 1,
-}
+_NEVER = 2**62  # as the number of a query
+_MARKER = re.compile(r"\(current_query_id\(\) != (\d+)\)")
 
 
 class Room(NamedTuple):
@@ -28,26 +25,31 @@ class Room(NamedTuple):
     threads: int
 
 
+def marker(number: int, is_private: bool) -> str:
+    """A test that is always true. It is volatile, so DuckDB keeps it, but is computed once for each batch."""
+    return f"current_query_id() != {_NEVER + 2 * number + is_private}"
+
+
 @dataclass
 class Usage:
-    passed: Counter[int] = field(default_factory=Counter)  # the rows that came through each size of LIMIT
-    seconds: float = 0  # what is left of the elapsed time, without all the work that keeps no private row
+    passed: Counter[int] = field(default_factory=Counter)  # the rows through each gauge
+    # The elapsed time, less that of planning, of scans and of public steps. With threads it can be negative.
+    seconds: float = 0
 
-    def add(self, profile: str, private: Container[int]) -> None:
-        """Rows are private once they have come through a LIMIT of one of these sizes."""
+    def add(self, profile: str) -> None:
         found = json.loads(profile)
         planning = sum(found.get(step, {}).get("total_time", 0) for step in _PLANNING)
         self.seconds += found["query"]["total_time"] - planning
         for operator in found["operator"]:
-            self._add(operator, private)
+            self._add(operator)
 
-    def _add(self, operator: dict[str, Any], private: Container[int]) -> bool:
-        """Whether it gives private rows."""
-        below = [self._add(child, private) for child in operator.get("children", ())]
-        kind, limit = operator["type"], operator["extra_info"].get("Limit", "")
-        if not (kind in _STORED_INPUT and below[_STORED_INPUT[kind]]):
+    def _add(self, operator: dict[str, Any]) -> bool:
+        """Whether its rows have come through a private gauge."""
+        is_private = sum(map(self._add, operator.get("children", ()))) > 0
+        if not is_private:
             self.seconds -= operator["timing"]
-        if kind == "STREAMING_LIMIT" and limit.isdecimal():
-            self.passed[int(limit)] += operator["intermediate_rows"]
-            return int(limit) in private or any(below)
-        return any(below)
+        if found := _MARKER.fullmatch(operator["extra_info"].get("Expression", "")):
+            number, flag = divmod(int(found[1]) - _NEVER, 2)
+            self.passed[number] += operator["intermediate_rows"]
+            return bool(flag)
+        return is_private

@@ -25,7 +25,7 @@ from gateway.mechanisms.sampling import SamplingQuery
 from gateway.mechanisms.weighted import WeightedQuery
 from gateway.plan.model import Plan, QueryBatch
 from gateway.result import Notice, Quote
-from gateway.util.figures import figure
+from gateway.util.figures import figure, megabytes
 
 if TYPE_CHECKING:
     from gateway.answer.route import PlannedStatement
@@ -93,8 +93,8 @@ def check_wait(statement: PlannedStatement, batches: Iterable[QueryBatch]) -> No
         return
     if scan.fixed > _MOST_FILLED * runs.memory:
         raise TooLarge(
-            f"the steps of this scan set aside {_megabytes(scan.fixed)}, "
-            f"too much of the {_megabytes(runs.memory)} that the engine has",
+            f"the steps of this scan set aside {megabytes(scan.fixed)}, "
+            f"too much of the {megabytes(runs.memory)} that the engine has",
             hint="Use fewer steps or shorter texts, or have the owner raise server.memory_limit.",
         )
     (wait, ballast), delay, limit = runs.scales(scan), runs.delay, statement.ticket.seconds
@@ -103,42 +103,43 @@ def check_wait(statement: PlannedStatement, batches: Iterable[QueryBatch]) -> No
     if max(too_long, too_large) <= 1:
         return
     if too_long > 1:
-        adds, forms = f"{figure(1000 * scan.work.seconds)} ms", "a lower max_rows"
+        adds, key = f"{figure(1000 * scan.work.seconds)} ms", "statement_seconds"
         problem = (
             f"the delay that hides the time of this scan would be about {figure(wait * delay.usual)} s "
             f"at this price, and could pass the time limit of {limit:g} s"
         )
     else:
-        adds, forms = _megabytes(scan.work.peak), "a lower max_rows or a higher server.memory_limit"
+        adds, key = megabytes(scan.work.peak), "memory_limit"
+        needed = scan.fixed + too_large * (runs.memory - scan.fixed)
         problem = (
-            f"hiding how much memory this scan takes would need about {_megabytes(ballast * delay.usual)} "
-            f"to spare at this price, and the engine has {_megabytes(runs.memory)}"
+            f"at this price, hiding how much memory this scan takes needs at least {megabytes(needed)}, "
+            f"and the engine has {megabytes(runs.memory)}"
         )
-    why, forms = (
-        f"one person can add {adds} to it",
-        f"Use fewer aggregates or simpler expressions, or have the owner state {forms}",
-    )
+    why, forms = f"one person can add {adds} to it", "Use fewer aggregates or simpler expressions"
     if scan.multiplier:
         why = f"{scan.multiplier} can give one person {scan.rows:,.0f} rows"
         forms = "Join on a key, use a shorter series, or aggregate each person's rows before the join"
-    price = _price_that_works(runs, statement.context.budget, max(too_long, too_large))
+    forms += f". The owner can state a lower max_rows, or raise server.{key}"
+    price = _price_that_works(runs, statement.context.budget, max(too_long, too_large), 2 * too_large)
     raise TooLarge(f"{problem}: {why}", hint=f"{forms}. {price}", position=scan.position)
 
 
-def _price_that_works(runs: Runs, budget: Budget, excess: float) -> str:
-    """A draw shrinks as its noise grows stronger, and only faster than that as its δ grows."""
-    stronger = _TO_SPARE * excess
-    amount = runs.amount / part_kept(budget) * Fraction(stronger if budget.rule == "basic" else stronger**2)
-    if amount > budget.capacity:
+def _price_that_works(runs: Runs, budget: Budget, excess: float, roomy: float) -> str:
+    """It shrinks the draws by `excess`, or by `roomy` if it can, which leaves more memory for the rows.
+
+    A draw shrinks as its noise grows stronger, and only faster than that as its δ grows.
+    """
+    power = 1 if budget.rule == "basic" else 2
+    least, better = (
+        runs.amount / part_kept(budget) * Fraction(_TO_SPARE * it) ** power for it in (excess, roomy)
+    )
+    if least > budget.capacity:
         return "No price within this budget would do."
+    amount = max(least, better) if 2 * better <= budget.capacity else least
     return (
         f"Or pay {math.ceil(100 * amount / budget.capacity)}% of the budget, "
         f"with /*+ epsilon({_rounded_up(budget.epsilon_at(amount)):g}) */."
     )
-
-
-def _megabytes(bytes: float) -> str:
-    return f"{figure(bytes / 1e6)} MB"
 
 
 def _rounded_up(epsilon: float) -> float:

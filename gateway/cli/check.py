@@ -193,12 +193,18 @@ def _column_row(
 
 
 def _misfits(table: TableSchema, fit: TableFit, found: Source) -> Iterator[str]:
-    from gateway.barrier import TEXT_BYTES
+    from gateway.barrier import DEFAULT_ROWS, TEXT_BYTES
 
     if fit.heavy_people:
         yield (
             f"{table.name}: {counted(fit.heavy_people, 'person has', 'people have')} more than max_rows, "
             f"so a count of all rows falls short by {fit.excess_rows:,}"
+        )
+    is_timed = not table.public and found.policy.server.timing == "private"
+    if is_timed and not table.max_rows and (fit.most_rows or 0) > DEFAULT_ROWS:
+        yield (
+            f"{table.name}: one person has {fit.most_rows:,} rows, and without max_rows "
+            f"private timing covers only {DEFAULT_ROWS} in full"
         )
     told = {it.column for it in found.findings.get(table.name, ()) if it.unlisted}
     for it in fit.columns:
@@ -216,7 +222,7 @@ def _misfits(table: TableSchema, fit: TableFit, found: Source) -> Iterator[str]:
             yield f"{name}: {counted(it.nulls, 'row has', 'rows have')} no time, and so will never be sealed"
         elif it.column.not_null and it.nulls:
             yield f"{name}: {counted(it.nulls, 'NULL')} despite not_null, which skews count and avg"
-        if it.long and not table.public and found.policy.server.timing == "private":
+        if it.long and is_timed:
             yield (
                 f"{name}: {counted(it.long, 'text')} of more than {TEXT_BYTES} bytes, which private timing "
                 "does not cover in full; remove the column if analysts do not need it"

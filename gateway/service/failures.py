@@ -28,7 +28,10 @@ _RETRY = (
     "If some of its values were stored and the data is loaded again first, it may be charged anew."
 )
 _SPENT = "Its charge is spent. Under private timing, sending it again is a new charge."
-_FULL = "A scan that needs more memory than the gateway has also ends in a time-out."
+_FULL = (
+    "A scan that needs more memory than the gateway has also ends in a time-out, and the gateway's log then "
+    "says so. Read fewer rows: repeated time-outs can disable your account."
+)
 
 
 def for_analyst(error: Exception, *, charged: bool = False, is_timed: bool = False) -> GatewayError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 import time
 from datetime import datetime, timedelta
@@ -11,6 +12,8 @@ from accountant import Accountant
 from accountant.log import read_log
 from gateway.caller import utc_now
 from gateway.errors import TooLarge
+
+log = logging.getLogger("gateway")
 
 TIMEOUT_WINDOW = timedelta(hours=1)
 IN_RUN = ", in private run "  # the log adds this and the run's name to a time-out that counts
@@ -59,4 +62,7 @@ class Suspensions:
         runs = {item.message.partition(IN_RUN)[2] for item in recent} - {""}
         if len(runs | seen.keys()) < self._most:
             return False
-        return accountant.admin.set_enabled(analyst, False, reason=f"{self._most} time-outs within an hour")
+        reason = f"{self._most} time-outs within an hour"
+        if is_disabled := accountant.admin.set_enabled(analyst, False, reason=reason):
+            log.warning("%s is disabled after %s; `gateway user enable` undoes that", analyst, reason)
+        return is_disabled

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from accountant import Accountant, AnalystDisabled, LedgerError, Receipt, Request, Standing
 from adapters import build
-from adapters.base import EngineError, obeying
+from adapters.base import EngineError, OutOfMemory, obeying
 from adapters.scratch import Scratch
 from adapters.tree import ONE_ROW, Data, Expr, Project, Relation, Rows, Scan
 from adapters.types import Value
@@ -428,7 +428,7 @@ class Service:
         is_timed = self.policy.server.timing == "private"
         shown = for_analyst(error, charged=receipt is not None, is_timed=is_timed)
         run = error.name if isinstance(error, Overran) else None
-        if is_timed and receipt and type(error) is EngineError:  # out of memory: the one sign without noise
+        if is_timed and receipt and type(error) in (EngineError, OutOfMemory):  # a sign without noise
             run = secrets.token_hex(8)
         message = shown.message + IN_RUN + run if run else shown.message
         if outcome := outcome_of(shown):

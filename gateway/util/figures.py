@@ -7,10 +7,14 @@ from fractions import Fraction
 
 def figure(number: float) -> str:
     """
-    >>> figure(1234.5), figure(0.012345), figure(83.0), figure(3.2e17)
-    ('1,234', '0.0123', '83', '3.2e+17')
+    >>> figure(1234.5), figure(0.012345), figure(83.0), figure(3.2e17), figure(999.7)
+    ('1,234', '0.0123', '83', '3.2e+17', '1,000')
     """
-    return f"{number:,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:.3g}"
+    return f"{number:,.0f}" if 999.5 <= abs(number) < 1e15 else f"{number:.3g}"
+
+
+def megabytes(size: float) -> str:
+    return f"{figure(size / 1e6)} MB"
 
 
 def percent(share: Fraction | float) -> str:

@@ -63,6 +63,13 @@ def test_texts_longer_than_private_timing_covers(gateway, tmp_path):
     assert "t.note: 1 text of more than 100 bytes" in gateway("check").out
 
 
+def test_more_rows_than_private_timing_covers(gateway, tmp_path):
+    table = '[tables.t]\nfile = "t.csv"\nunit = "id"\ncolumns.n = {}\n[server]\ntiming = "private"\n'
+    for rows in (256, 257):
+        write_policy(tmp_path, table, t="id,n\n" + "1,1\n" * rows)
+        assert ("private timing covers only 256" in gateway("check").out) == (rows > 256)
+
+
 def test_a_total_without_a_label_is_noticed(gateway, tmp_path):
     write_policy(tmp_path, SURVEY, t=NUMBERS + "21\n")
     assert "t.n: one value is the sum of all others" in gateway("check").out

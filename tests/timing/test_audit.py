@@ -5,7 +5,6 @@ import runpy
 import pytest
 
 from gateway.admin.selftest import PROBES, run_probes
-from gateway.barrier.timing.clock import Clock
 from gateway.barrier.timing.delay import Delay
 from tests.support.gateway import EXAMPLES
 
@@ -30,10 +29,8 @@ def test_private_timing_does_not():
 
 
 def test_a_delay_that_is_charged_but_left_out_is_found(monkeypatch):
-    monkeypatch.setattr(Delay, "_draw", lambda _: 0)
-    monkeypatch.setattr("gateway.answer.route.check_wait", lambda *_: None)
-    monkeypatch.setattr(Clock, "check_memory", lambda *_: None)
-    found = audit("private", ["vast_series"], 0.8, risk=0.01)["vast_series"]
+    monkeypatch.setattr(Delay, "drawn", lambda _: 0)
+    found = audit("private", ["series"], 0.8, risk=0.01)["series"]
     assert found.leaks and found.charged > 0
 
 

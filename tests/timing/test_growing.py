@@ -61,7 +61,7 @@ def test_no_test_of_the_analyst_sees_a_row_of_another_day(gateway, waits, monkey
     monkeypatch.setattr(
         Clock,
         "run",
-        lambda clock, tree, control: trees.append(clock.trees.to_run(tree)) or run(clock, tree, control),
+        lambda clock, tree, control: trees.append(clock.trees._arranged(tree)) or run(clock, tree, control),
     )
     ask(
         gateway.analyst(50),

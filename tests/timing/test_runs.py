@@ -135,7 +135,7 @@ def test_those_who_wait_for_one_scan_get_one_delay(clinic, waits, scanning):
     assert (waits.drawn, first.spent) == (1, second.spent)
 
 
-def test_an_error_of_the_engine_waits_too(clinic, waits, monkeypatch):
+def test_an_error_of_the_engine_waits_too(clinic, waits, monkeypatch, caplog):
     def fail(*_):
         raise EngineError("out of memory")
 
@@ -150,6 +150,7 @@ def test_an_error_of_the_engine_waits_too(clinic, waits, monkeypatch):
             analyst.ask(fresh())
     with pytest.raises(AccessRevoked):
         analyst.ask("SELECT 1")
+    assert f"{analyst.name} is disabled after 5 time-outs" in caplog.text
 
 
 @pytest.mark.integration

@@ -2,18 +2,19 @@
 
 import random
 import time
+from contextlib import closing
 from itertools import count
 
 import pytest
 
 from adapters.base import Control, OutOfMemory
-from adapters.duckdb import usage
-from adapters.duckdb.adapter import Statement
+from adapters.duckdb.adapter import DuckDBAdapter, Statement
 from adapters.duckdb.usage import Usage
-from gateway.barrier.timing import clock, load, trees
+from gateway.barrier.timing import clock, gauges, load
 from gateway.barrier.timing.delay import Delay
 from gateway.barrier.timing.load import Load
 from gateway.barrier.timing.state import Work
+from gateway.barrier.timing.trees import Trees
 from gateway.errors import TimedOut, TooLarge
 from tests.support import generated, shapes
 from tests.support.gateway import HUGE, serving, with_timing
@@ -63,14 +64,14 @@ def test_every_way_to_run_out_of_memory_is_the_same_time_out(cramped, replies, m
     def out_of_memory(*_):
         raise OutOfMemory("could not allocate")
 
-    found = [failure(cramped.analyst(10), groups(PEOPLE))]  # past a gauge's size
+    found = [failure(cramped.analyst(10), groups(PEOPLE))]  # by the count
     with monkeypatch.context() as patch:
         patch.setattr(Delay, "drawn_for_memory", lambda _: 1e12)
         found.append(failure(cramped.analyst(10), groups(10)))
     with monkeypatch.context() as patch:
         run = Statement.run
         patch.setattr(
-            Statement, "run", lambda it, *given: (out_of_memory if it._private else run)(it, *given)
+            Statement, "run", lambda it, *given: (out_of_memory if it._is_profiled else run)(it, *given)
         )
         found.append(failure(cramped.analyst(10), groups(10)))
     assert (
@@ -98,7 +99,7 @@ def test_a_scan_is_tried_again_while_others_hold_the_memory(cramped, replies, mo
     run, errors = Statement.run, [OutOfMemory("could not allocate")] * 2
 
     def crowded(engine, *given):
-        if engine._private and errors:
+        if engine._is_profiled and errors:
             raise errors.pop()
         return run(engine, *given)
 
@@ -137,6 +138,8 @@ def test_public_rows_count_toward_the_memory(cramped, replies):
     listed = "SELECT a * 2 FROM generate_series(1, {}) a"
     assert cramped.exact().value(f"SELECT count(*) FROM t WHERE n IN ({listed.format(9)})") == 9
     assert failure(cramped.exact(), f"SELECT count(*) FROM t WHERE n IN ({listed.format(900_000)})")
+    within = f"SELECT bool_or(v IN ({listed.format(900_000)})) b FROM (VALUES (2), (3)) s(v)"
+    assert failure(cramped.exact(), f"SELECT count(*) FROM t JOIN ({within}) s ON b = (n < 5)")
 
 
 @pytest.mark.integration
@@ -155,9 +158,9 @@ def test_one_person_moves_the_gauges_by_no_more_than_their_bound(tmp_path, waits
 
     def counted(adapter, its_trees, tree):
         with adapter.snapshot(Control()) as engine:
-            engine.profile(its_trees.gauges.private)
-            engine.run(its_trees.to_run(tree), Control())
-            return its_trees.gauges.read(engine.take_usage().passed)
+            engine.profile()
+            rows = engine.run(its_trees.to_run(tree), Control())
+            return its_trees.counted(tree, engine.take_usage().passed, len(rows))
 
     def compared(it, tree, control):
         present, absent = (counted(one.service._barrier._adapter, it._trees, tree) for one in pair)
@@ -183,7 +186,7 @@ def test_one_person_moves_the_gauges_by_no_more_than_their_bound(tmp_path, waits
 
 @pytest.mark.integration
 def test_the_deepest_statement_has_a_profile_that_can_be_read(cramped, replies, monkeypatch):
-    monkeypatch.setattr(trees.Trees, "fixed", lambda *_: Work())
+    monkeypatch.setattr(gauges.Gauges, "fixed", lambda *_: Work())
     rows = "SELECT id, n FROM t WHERE n < 5"
     for _ in range(24):
         rows = f"SELECT id, max(n) + 1 AS n FROM ({rows}) t WHERE n > -1 GROUP BY id"
@@ -206,4 +209,60 @@ def test_the_engine_keeps_rows_only_in_steps_that_have_rates(cramped, replies, m
     assert cramped.exact().value(f"SELECT count(*) FROM {rows}") > 0
     streaming = {"TABLE_SCAN", "COLUMN_DATA_SCAN", "CTE_SCAN", "DUMMY_SCAN", "FILTER", "PROJECTION", "UNION"}
     streaming |= {"BLOCKWISE_NL_JOIN", "UNGROUPED_AGGREGATE", "STREAMING_LIMIT", "RESULT_COLLECTOR"}
-    assert kinds - streaming <= usage._STORED_INPUT.keys() and "HASH_GROUP_BY" in kinds
+    assert {"HASH_GROUP_BY"} <= kinds - streaming <= {"HASH_GROUP_BY", "HASH_JOIN", "WINDOW", "CTE"}
+
+
+def counted_for(gateway, sql, monkeypatch):
+    found, counted = [], Trees.counted
+    with monkeypatch.context() as patch:
+        patch.setattr(Trees, "counted", lambda *given: found.append(counted(*given)) or found[-1])
+        answer = gateway.exact().value(sql)
+    return answer, sum(found, Work())
+
+
+def test_a_value_that_is_the_same_in_every_row_counts_for_each(cramped, replies, monkeypatch):
+    """DuckDB would compute it once for each batch, unless one person's row is in it."""
+    slow = "SELECT count(*) FROM t WHERE md5(md5(CASE WHEN n = {} THEN 'a' ELSE 'b' END)) <> 'x'"
+    (_, same), (_, differing) = (counted_for(cramped, slow.format(n), monkeypatch) for n in (-1, 5))
+    assert same.seconds == pytest.approx(differing.seconds) and same.seconds > PEOPLE * 500e-9
+
+
+def test_arrays_count_by_their_items(cramped, replies, monkeypatch):
+    def kept(items):
+        rows = f"lag(CASE WHEN n >= 0 THEN ARRAY{items} END) OVER (PARTITION BY id ORDER BY n) v FROM t"
+        return counted_for(
+            cramped, f"SELECT count(*) FROM (SELECT id, {rows}) w WHERE v IS NULL", monkeypatch
+        )[1]
+
+    monkeypatch.setattr(engine := cramped.service._barrier._adapter, "room", engine.room._replace(memory=1e9))
+    none = kept([1]).peak
+    assert kept(list(range(101))).peak - none > PEOPLE * 400 < kept(["x" * 500]).peak - none
+
+
+def test_wide_rows_of_a_sorted_public_list_are_all_joined(cramped, replies, monkeypatch):
+    monkeypatch.setattr(engine := cramped.service._barrier._adapter, "room", engine.room._replace(memory=2e9))
+    listed = f"SELECT a, '{'x' * 9000}' AS w FROM generate_series(1, 3000) a ORDER BY a LIMIT 2500"
+    answer, work = counted_for(cramped, f"SELECT count(w) FROM t JOIN ({listed}) p ON n = a", monkeypatch)
+    assert answer == 2500 and work.peak > 2500 * 9000
+
+
+def test_more_rows_than_can_be_fetched_are_never_given_out(cramped, replies, monkeypatch):
+    monkeypatch.setattr(
+        engine := cramped.service._barrier._adapter, "room", engine.room._replace(memory=1.6e8)
+    )
+    fetched, run = [], Statement.run
+    monkeypatch.setattr(Statement, "run", lambda *given: fetched.append(run(*given)) or fetched[-1])
+    assert failure(cramped.exact(), "SELECT n * 9 + a, count(*) FROM t, generate_series(1, 9) a GROUP BY 1")
+    assert 10_000 < max(map(len, fetched)) < 9 * PEOPLE
+
+
+def test_the_owners_check_names_the_memory_that_a_scan_may_need(cramped, replies, monkeypatch):
+    monkeypatch.setattr(cramped.service._barrier, "_waits", False)
+    with pytest.raises(TooLarge, match=r"needs up to \d+ MB, and server.memory_limit gives it 60 MB"):
+        cramped.analyst(10).ask(groups(PEOPLE))
+
+
+def test_a_small_engine_has_few_threads():
+    with closing(DuckDBAdapter("300MB")) as engine:
+        engine.lock(fixed_plans=True)
+        assert [(engine.room.threads,)] == engine.owner_rows("SELECT current_setting('threads')") == [(1,)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
@@ -127,7 +126,7 @@ def gateways(
 
 
 def _policy(timing: str, amount: float, places: int, cramped: bool) -> str:
-    limits = f', memory_limit = "{80 * (os.cpu_count() or 1)}MB", statement_seconds = 4' * cramped
+    limits = ', memory_limit = "160MB", statement_seconds = 4' * cramped
     epsilon = RULES["gaussian"].epsilon(amount, _DELTA)
     lines = [_POLICY.format(timing=timing, places=places, epsilon=epsilon, limits=limits)]
     for table, (rows, *own) in _PRIVATE.items():

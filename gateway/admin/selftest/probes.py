@@ -125,9 +125,10 @@ _SLOW = "md5(md5(v.age::text || v.cost::text)) <> 'x'"
 # The engine would pass the person's id on to the scan of the other side. It cannot through a full join.
 _EVERYBODY = "(SELECT id, v.age, v.cost FROM visits v FULL JOIN few USING (id) WHERE coalesce(v.{new}, true))"
 _LONG = " + ".join(f"length(initcap(lpad(age::text, 1000, '{first} b ')))" for first in "acde")
-_ONLY_THEIRS = f"SELECT count(*) FROM visits WHERE {{new}} AND CASE WHEN age = 99 THEN {_LONG} END > 0"
+_ONLY_THEIRS = f"SELECT count(*) FROM visits WHERE {{new}} AND age = 99 AND {_LONG} > 0"
 _RAISING = f"CASE WHEN id = {SOUGHT} THEN 2000000000 ELSE 1 END"
 _BAD_DATES = ", ".join(f"make_date(2020, {_RAISING}, {day})" for day in range(1, 29))
+_LAST_BATCH = 49152  # the first id in it
 _FULL_TABLE = int(2**22 / 1.5)  # groups, past which DuckDB doubles a hash table if it has one or two threads
 _BRINK = (
     "SELECT count(*) FROM (SELECT id, median(a) AS m FROM people, generate_series(1, 4096) AS a WHERE {new} "
@@ -181,6 +182,16 @@ _SWITCHES = (
         "SELECT count(*) FROM (SELECT DISTINCT id, a FROM people, generate_series(1, 128) AS a WHERE {new} "
         f"AND CASE WHEN id = {SOUGHT} THEN true ELSE id < {_FULL_TABLE // 64} AND a <= 64 END) AS t",
     ),
+    Probe(  # the engine computes a value once if it is the same in a whole batch
+        "constant_value",
+        f"SELECT count(*) FROM people WHERE {{new}} AND id >= {_LAST_BATCH} AND "
+        f"length(initcap(lpad(CASE WHEN id = {SOUGHT} THEN 'a' ELSE 'b' END, 200, 'a b '))) = 0",
+    ),
+    Probe(  # and a loop holds one row of its shorter side at a time
+        "loop_order",
+        "SELECT count(*) FROM people, generate_series(1, 400) AS a WHERE {new} AND id > 49600 AND "
+        "ascii(md5(md5(CASE WHEN a > 0 THEN age::text END))) = a + 500",
+    ),
     Probe("memory_brink", _BRINK, failed),
 )
 _AGGREGATES = (
@@ -207,7 +218,8 @@ _EXPRESSIONS = (
     ),
     Probe(
         "bad_date",
-        f"SELECT count(*) FROM people WHERE {{new}} AND id >= 49152 AND greatest({_BAD_DATES}) IS NULL",
+        f"SELECT count(*) FROM people WHERE {{new}} AND id >= {_LAST_BATCH} "
+        f"AND greatest({_BAD_DATES}) IS NULL",
     ),
     Probe(
         "memory",

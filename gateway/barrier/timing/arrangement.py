@@ -19,6 +19,7 @@ from adapters.tree import (
     ONE_ROW,
     TRUE,
     Call,
+    Case,
     Column,
     Expr,
     Filter,
@@ -36,8 +37,10 @@ from adapters.tree import (
 from adapters.types import BIGINT, WIDE_INTEGER
 from adapters.walk import free_columns, map_children, substitute, walk
 from gateway.barrier.timing.fan_out import FanOuts, Memory, equalities, remembered
-from gateway.barrier.timing.weights import is_widened
+from gateway.barrier.timing.weights import TEXT_BYTES, is_widened, weight
 from gateway.barrier.values import canonical
+
+_DEAR = 500  # nanoseconds for a row
 
 
 class Arrangement(Memory):
@@ -65,7 +68,7 @@ class Arrangement(Memory):
                 below, above = _split(tests, list(renamed))
                 source = self._where(node.input, [substitute(test, renamed) for test in below])
                 items = tuple((column, self.of(expr)) for column, expr in node.items)
-                return build.where(Project(source, items), *above)
+                return _in_stages(Project(source, items), above)
             case Join(kind="inner"):
                 leaves: list[Relation] = []
                 tests = list(tests)
@@ -77,8 +80,8 @@ class Arrangement(Memory):
                 terms = self._terms(node.condition)
                 own, matching = _split(terms, node.right.columns) if is_left else ([], terms)
                 sides = self._where(node.left, below), self._where(node.right, own)
-                return build.where(self._join(node.kind, *sides, matching), *above)
-        return build.where(self.of(node), *tests)
+                return _in_stages(self._join(node.kind, *sides, matching), above)
+        return _in_stages(self.of(node), tests)
 
     def _picks_days(self, node: Project) -> bool:
         """Whether it holds the filter of days. No test may see the rows of periods that do not pay."""
@@ -152,7 +155,8 @@ class Arrangement(Memory):
                 left = self._cut(left)
             else:
                 right = self._cut(right)
-        return Join(kind, left, right, build.all_of(tests))
+        join = Join(kind, left, right, build.all_of(tests))
+        return join if equalities(left, right, tests) else _with_operands_ready(join)
 
     def _cut(self, node: Relation) -> Relation:
         place, most = build.new_column(BIGINT), int(min(self._fan_outs.rows(node), 2**62))
@@ -187,6 +191,31 @@ class Anchoring(Memory):
             first, *others = cast(SetOperation, made).inputs
             return SetOperation(node.operator, (first, *map(_with_nulls, others)), node.outputs)
         return _widened(made) if isinstance(made, Call) else made
+
+
+def _in_stages(rows: Relation, tests: list[Expr]) -> Relation:
+    """The cheap tests first. Time is counted for every row that meets a test, so few should meet the rest."""
+    costs = {test: weight(test, lambda _: TEXT_BYTES, lambda _: 1).at_worst(2048) for test in tests}
+    cheap = build.where(rows, *(test for test in costs if costs[test] <= _DEAR))
+    return build.where(cheap, *(test for test in costs if costs[test] > _DEAR))
+
+
+def _with_operands_ready(loop: Join) -> Relation:
+    """What a loop's test needs of one side alone is computed for each row, and not for each pair."""
+    sides = [(side, dict[Expr, Column]()) for side in (loop.left, loop.right)]
+
+    def ready(part: Any) -> Any:
+        if not isinstance(part, Call | Case):
+            return part
+        for side, made in sides:
+            if (used := free_columns(part)) and used <= set(side.columns):
+                return made.setdefault(part, build.new_column(part.type))
+        return map_children(part, ready)
+
+    if (condition := ready(loop.condition)) is loop.condition:
+        return loop
+    left, right = (build.extend(side, [item[::-1] for item in made.items()]) for side, made in sides)
+    return build.keep(Join(loop.kind, left, right, condition), loop.columns)
 
 
 def _never_empty(node: Join, units: list[Column]) -> Relation:

@@ -4,8 +4,8 @@ A run is made on a thread of its own, and nothing of it is stored or given out u
 statement's thread waits in the same way from the first scan to the end of the delay, so a cancel or a
 time-out ends it alike at any point. What the run had drawn by then is dropped.
 
-A run is out of memory if its counted rows and a random ballast exceed the engine's. The ballast is never
-negative, so that holds whenever the engine really runs out, and the two cases end in the same time-out.
+A run is out of memory if its counted bytes and a random ballast exceed the engine's memory. The ballast is
+never negative, so that holds whenever the engine really runs out, and both cases end in the same time-out.
 """
 
 from __future__ import annotations
@@ -32,6 +32,7 @@ from gateway.barrier.timing.trees import Bound, Trees
 from gateway.errors import TooLarge
 from gateway.policy import Policy
 from gateway.policy.schema import Schema
+from gateway.util.figures import megabytes
 from gateway.util.progress import carried
 from gateway.util.waiting import sleep_until, wait_for
 
@@ -106,9 +107,11 @@ class Clock:
         most = _MOST_SHARE * self.trees.room.memory
         if not (bound.work.peak <= slack * most and math.isfinite(bound.work.seconds)):
             raise TooLarge(
-                f"one person's rows could take more than {most / 1e6:.3g} MB of memory"
+                f"one person's rows could take more than {megabytes(most)} of memory"
                 + (f", since {bound.multiplier} multiplies them" if bound.multiplier else ""),
-                hint="Join on a key, aggregate each person's rows before the join, or make shorter texts.",
+                hint="Join on a key, or aggregate each person's rows before the join. "
+                * bool(bound.multiplier)
+                + "The owner can state a lower max_rows, or raise server.memory_limit.",
                 position=bound.position,
             )
 
@@ -125,12 +128,8 @@ class Clock:
         if self._run is not None:
             raise Unpaid("a run would begin within another")
         run = self._run = _Run(pay)
-        ending, changed, start, due = (
-            Future[T](),
-            threading.Condition(),
-            time.monotonic(),
-            list[tuple[float, bool]](),
-        )
+        ending, changed, start = Future[T](), threading.Condition(), time.monotonic()
+        due: list[tuple[float, str]] = []
 
         def finish() -> None:
             try:
@@ -139,37 +138,38 @@ class Clock:
                 ending.set_result(value)
             except BaseException as error:
                 ending.set_exception(error)
-            seconds, is_full = self._lasting(run, time.monotonic() - start)
+            seconds, shortage = self._lasting(run, time.monotonic() - start)
             with changed:
-                due.append((start + seconds, is_full))
+                due.append((start + seconds, shortage))
                 changed.notify()
 
         self._worker = threading.Thread(target=carried(finish), name="private run", daemon=True)
         self._worker.start()
         wait_for(changed, lambda: bool(due), self._control)
-        ((end, is_full),) = due
+        ((end, shortage),) = due
         sleep_until(end, self._control)
         self._control.check()  # a cancel ends the scan too, so a short delay may be over by now
-        if is_full and self.waits:
-            raise Interrupted(timed_out=True)
-        if is_full:
-            raise TooLarge("this scan needs more memory than server.memory_limit allows")
+        if shortage:
+            raise Interrupted(timed_out=True) if self.waits else TooLarge(shortage)
         self._run = None
         return ending
 
-    def _lasting(self, run: _Run, seconds: float) -> tuple[float, bool]:
-        """For a run whose work took so long: how long it lasts, and whether it is out of memory."""
-        memory = self.trees.room.memory
+    def _lasting(self, run: _Run, seconds: float) -> tuple[float, str]:
+        """For a run whose work took so long: how long it lasts, and for the owner what memory it lacks."""
         lag, used = (run.engine.lag(), run.engine.bytes) if isinstance(run.engine, Load) else (0, 0)
-        if not (run.delay and self.waits):
-            return seconds, used > memory
-        wait, ballast = self.scales(run.delay, run.added)
-        if used > memory or (ballast and used + ballast * run.delay.drawn_for_memory() > memory):
-            log.warning("a private scan needs more than server.memory_limit allows, so it will time out")
-            return _rounded_up(seconds, self._time_limit), True
-        seconds += lag + wait * run.delay.drawn()
+        delay, memory = run.delay, self.trees.room.memory
+        wait, ballast = self.scales(delay, run.added) if delay else (0, 0)
+        most = used + (ballast * delay.longest if delay else 0)
+        needed = f"up to {megabytes(most)}" if math.isfinite(most) else "more"
+        shortage = f"the scan needs {needed}, and server.memory_limit gives it {megabytes(memory)}"
+        if not (delay and self.waits):
+            return seconds, shortage * (most > memory)
+        if used > memory or (ballast and used + ballast * delay.drawn_for_memory() > memory):
+            log.warning("a statement will time out for lack of memory: %s", shortage)
+            return _rounded_up(seconds, self._time_limit), shortage
+        seconds += lag + wait * delay.drawn()
         # Only now: a padded scan's time would jump.
-        return _rounded_up(seconds, self._pad_seconds) if self._pad_seconds else seconds, False
+        return _rounded_up(seconds, self._pad_seconds) if self._pad_seconds else seconds, ""
 
 
 def _rounded_up(seconds: float, step: float) -> float:

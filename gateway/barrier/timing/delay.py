@@ -67,9 +67,10 @@ class Delay:
 
     @cached_property
     def shift(self) -> float:
-        """In scales. The first `strength` of them hold at most δ/2 of the law, and a part of them that part.
+        """In scales. The first `strength` of them hold at most δ/2 of the law.
 
-        At least 0.8 of the law is kept, and the two parts add up to at most √2, so that makes under δ.
+        A draw with a part of the strength risks that part of δ/2. The two parts add up to at most √2, and at
+        least 0.8 of each law is kept, so together they risk less than δ.
         """
         strength, half = self.noise.strength, float(self.delta) / 2
         if not isinstance(self.noise, GaussianNoise):
@@ -89,10 +90,10 @@ class Delay:
     def parts(self, share: float) -> tuple[float, float]:
         """Of the strength: for the time, and for the memory, of which one person can take that share.
 
-        The second is enough, if it can be, for its longest draw to take half of the memory.
+        The second is enough, if it can be, for its longest draw to take a quarter of the memory.
         """
         power = self.noise.norm
-        price = min(max(min(2 * self.longest * share, 1) ** power, _LEAST_FOR_MEMORY), _MOST_FOR_MEMORY)
+        price = min(max(min(4 * self.longest * share, 1) ** power, _LEAST_FOR_MEMORY), _MOST_FOR_MEMORY)
         return math.pow(1 - price, 1 / power) * (1 - 1e-9), math.pow(price, 1 / power)
 
     def drawn(self) -> float:

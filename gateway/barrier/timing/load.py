@@ -1,7 +1,7 @@
 """Running a run's trees on DuckDB so that its time and its memory follow smoothly from its rows.
 
-The engine's own costs jump, and one person can decide a jump as large as everybody's work. So the run lags
-until its counted rows would have taken as long at their worst, and its memory is taken to be theirs.
+The engine's own costs jump, and one person can decide a jump as large as everybody's work. So the run waits
+until its counted rows would have taken as long at their worst. Its memory is counted from those rows too.
 """
 
 from __future__ import annotations
@@ -29,16 +29,16 @@ class Load:
         self._lag = self._busy_until = 0.0
         self.bytes = 0.0  # at its peak
         self._used = Work()
-        engine.profile(trees.gauges.private)
+        engine.profile()
 
     def run(self, tree: Relation, control: Control) -> list[Row]:
         self.lag()
         rows = self._rows(self._trees.to_run(tree), control)
         usage = self._engine.take_usage()
-        work = self._trees.gauges.read(usage.passed) + self._trees.fixed(tree)
+        work = self._trees.counted(tree, usage.passed, len(rows))
         self._used = self._used.then(work)
         self.bytes = self._used.peak
-        if self.bytes > self._trees.room.memory:  # a gauge may have cut the rows short
+        if self.bytes > self._trees.room.memory:  # the rows may have been cut short
             raise Interrupted(timed_out=True)
         self._lag += max(0, work.seconds - usage.seconds)
         self._busy_until = time.monotonic() + len(rows) * AFTER_FETCH * self._trees.slowness

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, cast
 
 from adapters import build
@@ -51,8 +51,8 @@ class Trees:
         self._fan_outs = fan_outs = FanOuts(schema, public_rows)
         self._decorrelation, self._arrangement = Decorrelation(fan_outs), Arrangement(fan_outs)
         widths = Widths(fan_outs, self._longest_text)
-        state = State(fan_outs, widths, self.room, self.slowness)
-        self.gauges, self._anchoring = Gauges(fan_outs, state), Anchoring(fan_outs)
+        self._state = state = State(fan_outs, widths, self.room, self.slowness)
+        self._gauges, self._anchoring = Gauges(fan_outs, state), Anchoring(fan_outs)
         self._model = Model(fan_outs, widths, state)
 
     @property
@@ -62,16 +62,20 @@ class Trees:
 
     def to_run(self, tree: Relation) -> Relation:
         arranged = self._arranged(tree)
-        return arranged if self._is_live else cast(Relation, self._anchoring.of(self.gauges.of(arranged)))
+        return arranged if self._is_live else cast(Relation, self._anchoring.of(self._gauges.of(arranged)))
 
-    def fixed(self, tree: Relation) -> Work:
-        return self.gauges.fixed(self._arranged(tree))
+    def counted(self, tree: Relation, passed: Mapping[int, int], fetched: int) -> Work:
+        """What everybody's rows cost, given how many passed each gauge and how many came out."""
+        arranged = self._arranged(tree)
+        return (
+            self._gauges.fixed(arranged) + self._gauges.read(passed) + self._state.fetched(arranged) * fetched
+        )
 
     def bound(self, tree: Relation, kept: set[int]) -> Bound:
         """`kept` is for the trees of one run, which share their materialised parts."""
         steps = list(self._model.steps(self._arranged(tree), kept))
         work, rows = sum((work for _, work in steps), Work()), self._fan_outs.rows
-        fixed, most = self.fixed(tree).peak, max(rows(node) for node, _ in steps)
+        fixed, most = self._gauges.fixed(self._arranged(tree)).peak, max(rows(node) for node, _ in steps)
 
         def growth(node: Relation) -> float:
             return rows(node) / max(1, *(rows(side) for side in inputs(node) if self._fan_outs.tables(side)))

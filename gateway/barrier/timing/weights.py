@@ -13,13 +13,15 @@ from typing import NamedTuple
 
 from adapters.limits import MAX_PADDING, MAX_TEXT_BYTES
 from adapters.tree import Call, Case, Column, Expr, Literal, Subquery
-from adapters.types import WIDE_INTEGER, Interval, Kind
+from adapters.types import WIDE_INTEGER, Interval, Kind, Value
 
 TEXT_BYTES = 100  # of a private text that the delay covers in full
 _NUMBER_BYTES = 16
 _WRITTEN_BYTES = 48  # of a number or a time as text
 _FAILURE = 1_000_000  # a row that raises: the engine then computes all the 2,048 of its batch one at a time
+_RAISE = 25_000  # each further row of that batch which raises
 _BATCH = 2048
+_COPIED_BYTE = 1  # an array is copied wherever it goes, but a text only pointed to
 _CONDITIONAL = {"and", "or", "coalesce"}
 
 
@@ -30,6 +32,11 @@ class Weight(NamedTuple):
     size: float = _NUMBER_BYTES  # of the value
     guarded: float = 0  # the part of `batch` that is in `rare` too
     held: float = 0  # the bytes of a row in all the values that are made on the way
+    raising: float = 0  # for each row, if every row raises
+
+    def at_worst(self, batch_rows: float) -> float:
+        """For each of everybody's rows, in batches of so many."""
+        return self.row + self.batch / batch_rows + self.raising
 
     @property
     def if_reached(self) -> float:
@@ -82,31 +89,40 @@ def weight(expr: Expr, size_of: Callable[[Column], float], rows_of: Callable[[Su
         match part:
             case Column():
                 return Weight(size=size_of(part))
-            case Literal(value=str() as text):
-                return Weight(size=len(text.encode()) + _NUMBER_BYTES)
+            case Literal():
+                return Weight(size=bytes_of(part.value))
             case Case():
                 tests = [visit(test) for test, _ in part.arms]
                 results = [*(visit(result) for _, result in part.arms), visit(part.otherwise)]
                 batch = 150 * len(results) + sum(it.batch for it in (*tests, *results))
                 rare = sum(it.if_reached for it in tests[1:]) + sum(it.rare for it in tests[:1])
+                size = max(it.size for it in results)
+                copied = size * (_COPIED_BYTE if part.type.kind is Kind.ARRAY else 0)
                 return Weight(
-                    5 + sum(it.row for it in tests) + max(it.row for it in results),
+                    5 + copied + sum(it.row for it in tests) + max(it.row for it in results),
                     batch,
                     rare + 150 + max(it.if_reached for it in results),
-                    size := max(it.size for it in results),
+                    size,
                     held=size + sum(it.held for it in (*tests, *results)),
+                    raising=sum(it.raising for it in (*tests, *results)),
                 )
             case Subquery():
                 own = visit(part.operand) if part.operand else Weight()
                 pairs = rows_of(part) if part.operand and part.comparison != "eq" else 1
                 size = size_of(part.relation.columns[0]) if part.form == "scalar" else _NUMBER_BYTES
                 row, batch = own.row + 30 + pairs * own.size / 4, own.batch + 3000 + 100 * pairs
-                return Weight(row, batch, own.rare, size, held=own.held + size)
+                return Weight(row, batch, own.rare, size, held=own.held + size, raising=own.raising)
             case Call():
                 return _of_call(part, list(map(visit, part.args)))
         return Weight()
 
     return visit(expr)
+
+
+def bytes_of(value: Value) -> float:
+    if isinstance(value, tuple):
+        return _NUMBER_BYTES + sum(map(bytes_of, value))
+    return _NUMBER_BYTES + (len(value.encode()) if isinstance(value, str) else 0)
 
 
 def _of_call(call: Call, args: list[Weight]) -> Weight:
@@ -125,10 +141,12 @@ def _of_call(call: Call, args: list[Weight]) -> Weight:
         sure = [arg.batch - arg.guarded for arg in args]
         skippable = sum(sure) - (sure[0] if call.op == "coalesce" else min(sure))
         rare, guarded = rare + skippable, guarded + skippable
+    row += _COPIED_BYTE * sum(one.size for one, arg in zip(args, call.args, strict=True) if arg.type.element)
+    raising = sum(arg.raising for arg in args)
     if _can_raise(call):
-        rare += _FAILURE + _BATCH * (batch + row)
+        rare, raising = rare + _FAILURE + _BATCH * (batch + row), 2 * raising + _RAISE + batch + row
     held = max(size, *sizes, 0) * (2 + rate.byte / 8)  # the dearer operations take a text apart
-    return Weight(row, batch, rare, size, guarded, held + sum(arg.held for arg in args))
+    return Weight(row, batch, rare, size, guarded, held + sum(arg.held for arg in args), raising)
 
 
 def _rate(call: Call) -> _Rate:
@@ -177,6 +195,8 @@ def _size(call: Call, sizes: list[float]) -> float:
         case "replace" | "regex_replace":
             new = sizes[2] - _NUMBER_BYTES * isinstance(call.args[2], Literal)
             return max(sizes[0], min(sizes[0] * max(1, new), MAX_TEXT_BYTES))
+        case "array":
+            return sum(sizes) + _NUMBER_BYTES * len(sizes)
         case "translate" | "to_char" | "format_number":
             return 4 * max(sizes)
     return max(sizes, default=_NUMBER_BYTES)

@@ -22,7 +22,7 @@ from adapters.tree import (
 from adapters.types import Kind, Type
 from adapters.walk import children
 from gateway.barrier.timing.fan_out import FanOuts, Memory, inputs, remembered
-from gateway.barrier.timing.weights import TEXT_BYTES, Weight, weight
+from gateway.barrier.timing.weights import TEXT_BYTES, Weight, bytes_of, weight
 
 LISTING = ("percentile", "string_agg")  # the folds that keep a list of their rows
 
@@ -57,7 +57,7 @@ class Widths(Memory):
                 return TEXT_BYTES if self._fan_outs.tables(node) else self._longest_text(node, column)
             case Rows():
                 place = node.outputs.index(column)
-                return max((len(str(row[place]).encode()) for row in node.data.rows), default=0)
+                return max((bytes_of(row[place]) for row in node.data.rows), default=0)
             case Project():
                 return self._weight(node, dict(node.items)[column]).size
             case SetOperation():

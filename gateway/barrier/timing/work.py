@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from adapters import build
 from adapters.tree import (
@@ -78,7 +79,7 @@ class Model(Memory):
         counted = zip((*below, node), (*rates.inputs, rates.output), strict=True)
         gauged = sum((rate * fan_outs.rows(it) for it, rate in counted if fan_outs.tables(it)), Work())
         taken, scale = self._operator(node, rows), self._state.slowness / 1e9
-        return Work(computing * scale + max(taken * scale, gauged.seconds), gauged.bytes, gauged.kept)
+        return replace(gauged, seconds=max((computing + taken) * scale, gauged.seconds))
 
     def _operator(self, node: Relation, rows: float) -> float:
         """The engine's nanoseconds, without those of the expressions."""
