@@ -31,8 +31,8 @@ server = {{ timing = "private", memory_limit = "{memory}" }}
 tables.people = {{ unit = "id", max_rows = 1, columns = {{ id = {{}}, n = {{}}, x = {{}} }} }}
 """
 PEOPLE = 100_000  # in one block of rows, so that one thread does all that it can be made to
-ROWS = (
-    "(SELECT id, x, n, a, (n * 7919 + a * 104729) % 1000003 AS b "
+ROWS = (  # `b` varies within a batch, and its own rate is too small to hide that of any step
+    "(SELECT id, x, n, a, n % a AS b "
     "FROM people, generate_series(1, {each}) a WHERE n < {people} AND x > -{attempt})"
 )
 TEXT = "lpad(b::text, 250, '𝄞')"
@@ -81,7 +81,7 @@ STATEMENTS = {
     "moving_window": _per_person("max(b) OVER (PARTITION BY id ORDER BY a ROWS 9 PRECEDING)", ""),
     "join": f"SELECT count(*) FROM {GROUPS} r JOIN {GROUPS} s ON r.id = s.id AND r.a = s.a AND r.b <= s.b",
     "probed_join": "SELECT count(s.b) FROM "
-    f"(SELECT id, b % 9 + c AS a FROM {ROWS} t, generate_series(1, 20) c) r "
+    f"(SELECT id, c % 9 AS a FROM {ROWS} t, generate_series(1, 20) c) r "
     f"LEFT JOIN {GROUPS} s ON r.id = s.id AND r.a = s.a",
     "left_join": _joined("LEFT", "AND r.b + s.x > 5"),
     "full_join": _joined("FULL", ""),
@@ -108,13 +108,13 @@ STREAMING = {  # these keep no row
     "sparse_window": f"SELECT sum({LONG}) FROM (SELECT *, rank() OVER (PARTITION BY id ORDER BY a) v "
     f"FROM {ROWS} t) r WHERE n % 1500 = v",
     "long_chains": f"SELECT sum({LONG}) FROM {ROWS} r "
-    "JOIN (SELECT 7 + c / 3000 k FROM generate_series(1, 2000) c) s ON b % 1500 = k",
+    "JOIN (SELECT 7 + c / 3000 k FROM generate_series(1, 2000) c) s ON n % 1500 = k",
     "outer_chains": f"SELECT count(c) FROM {ROWS} r "
-    "LEFT JOIN (SELECT 7 k, c FROM generate_series(1, 50) c) s ON b % 1500 = k AND c + x < 0",
+    "LEFT JOIN (SELECT 7 k, c FROM generate_series(1, 50) c) s ON n % 1500 = k AND c + x < 0",
     "loop": f"SELECT count(c) FROM {ROWS} r LEFT JOIN generate_series(1, 3) c ON c + x < b AND b < c",
     "list": f"SELECT count(*) FROM {ROWS} r WHERE b IN (1, 2, 3, 4, 5, 6, 7) OR a IN (1, 2, 3, 4, 5, 6, 8)",
     "subquery": f"SELECT count(*) FROM {ROWS} r WHERE b IN (SELECT c * 3 FROM generate_series(1, 300000) c)",
-    "cells": f"SELECT b % 2000, count(*), avg(b % 9) FROM {ROWS} r GROUP BY 1",
+    "cells": f"SELECT n % 2000, count(*), avg(b % 9) FROM {ROWS} r GROUP BY 1",
 }
 
 
