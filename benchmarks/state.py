@@ -28,8 +28,25 @@ POLICY = """
 source = "data.duckdb"
 budget = {{ epsilon = 1e9, delta = 1e-5 }}
 server = {{ timing = "private", memory_limit = "{memory}" }}
-tables.people = {{ unit = "id", max_rows = 1, columns = {{ id = {{}}, n = {{}}, x = {{}} }} }}
+[tables.people]
+unit = "id"
+max_rows = 1
 """
+COLUMNS = {  # `h` is a large random number
+    "id": "i",
+    "n": "i",
+    "x": "i % 77",
+    "big": "(h >> 1)::bigint",
+    "f": "h % 1000003 / 7.0",
+    "huge": "h * 1e288",
+    "tiny": "h * 1e-165 * 1e-165",
+    "d": "(h % 10000000000000 / 7.0)::decimal(18, 4)",
+    "wide": "(h % 1000000000 / 7.0)::decimal(38, 25)",
+    "vast": "(h::hugeint * 5000000000000000000)::decimal(38, 0)",
+    "ts": "TIMESTAMP '0100-01-01' + to_seconds((h % 300000000000)::bigint)",
+    "day": "DATE '0100-01-01' + (h % 3000000)::int",
+    "s": "repeat('é', 33) || md5(i::text)",
+}
 PEOPLE = 100_000  # in one block of rows, so that one thread does all that it can be made to
 ROWS = (  # `b` varies within a batch, and its own rate is too small to hide that of any step
     "(SELECT id, x, n, a, n % a AS b "
@@ -116,6 +133,38 @@ STREAMING = {  # these keep no row
     "subquery": f"SELECT count(*) FROM {ROWS} r WHERE b IN (SELECT c * 3 FROM generate_series(1, 300000) c)",
     "cells": f"SELECT n % 2000, count(*), avg(b % 9) FROM {ROWS} r GROUP BY 1",
 }
+OPERATIONS = """
+    d::numeric(5, 1); d::numeric(38, 30); big::numeric(5, 1); big::numeric(38, 25); big % 7.3; big * d
+    vast + vast; vast * vast; vast + d; vast % d; round(vast, -1); vast::bigint; vast::numeric(38, 1)
+    wide::smallint; wide + wide; wide * wide; wide * d; extract(year FROM ts)::int; big::smallint
+    big + big; big * big; big / (n + 1); big % (n + 1); abs(big); big::int; big::float8; big::text
+    big::numeric / 7; f * f; f / f; f % 0.0007; huge % 0.0007; huge % tiny; tiny * 1.1; tiny / 1.1
+    huge * huge; round(f::numeric, 2); sqrt(tiny); cbrt(huge); ln(tiny); exp(f / 1e4); power(f, 1.7)
+    power(huge, tiny); sin(huge); tan(huge); atan2(huge, f); asin(tiny); floor(huge); f::int; huge::bigint
+    f::numeric(18, 2); f::numeric(38, 10); huge::text; huge::numeric(38, 10); width_bucket(f, 0, 1000, 10)
+    sign(f); mod(d, 7); greatest(f, huge, tiny); d + d; d * d; d * d * d; d / d; d % 7.3; round(d, 2)
+    round(d, -2); floor(d); d::int; d::float8; d::text; wide + d; wide * 7.123; wide / 7; wide / wide
+    wide % 7.123; wide::bigint; wide::float8; wide::text; (-wide); round(wide, 3); floor(wide); ceil(wide)
+    trunc(wide, 3); wide < d; wide::numeric(18, 2); sqrt(wide); extract(week FROM ts)
+    extract(isoyear FROM ts); extract(epoch FROM ts); extract(second FROM ts); extract(epoch FROM ts - day)
+    date_trunc('week', ts); date_trunc('quarter', ts); date_trunc('century', ts); ts + interval '1 month'
+    day + interval '1 month 1 day'; day + 7; age(ts, day); ts - day; ts::date; ts::text
+    date_bin(interval '15 minutes', ts, TIMESTAMP '2000-01-01'); ts AT TIME ZONE 'Europe/Berlin'
+    to_timestamp(f); to_timestamp(huge); to_timestamp(wide); to_char(ts, 'YYYY-MM'); to_char(ts, 'Q')
+    to_char(ts, 'Day DD Month YYYY IW Q'); to_char(ts, 'DQDQDQDQDQDQWWIWQDQDQDQDQDQDQDQDQD')
+    to_char(d, '999G999D99'); ts + big * interval '1 day'; make_interval(0, 0, 0, n::int)
+    to_date(s, 'YYYY-MM-DD'); s::int; s::date; s::float8; length(s); right(s, 40); substring(s, 50, 3)
+    ascii(s); s || s; least(s, s || 'a'); nullif(s, 'a'); md5(s); lower(s); initcap(s); reverse(s)
+    btrim(s, 'é0123456789'); replace(s, 'é', 'ab'); translate(s, 'éa', 'bç'); split_part(s, 'é', 30)
+    strpos(s, 'ééb'); s LIKE '%é%é%é%x'; s ILIKE '%É_é%x'; s ~* 'é+[a-f]*x'; lpad(s, 99, 'é')
+    regexp_replace(s, '.', 'ab', 'g'); substring(s FROM '(é*)(.*)x?$'); s IN ('a', 'b', 'c')
+    starts_with(s, 'éé')
+"""
+SINGLE = {  # on the table's own rows, so that no other step's rate hides theirs
+    value: f"SELECT count(*) FROM people WHERE ({value}) IS NULL OR n = {{attempt}}"
+    for line in OPERATIONS.strip().splitlines()
+    for value in line.strip().split("; ")
+}
 
 
 class Readings:
@@ -171,12 +220,12 @@ def measure(gateway, readings, sql, seconds):
             people = int(rows / each)
         readings.reset()
         gateway.exact().ask(sql.format(each=each, people=people, attempt=attempt))
-    return each * people
+    return each * people if "{each}" in sql else PEOPLE
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=[*STATEMENTS, *STREAMING])
+    parser.add_argument("names", nargs="*", default=[*STATEMENTS, *STREAMING, *SINGLE])
     parser.add_argument("--threads", type=int, help="by default, one for each core; each needs 250MB")
     parser.add_argument("--memory", default="1GB")
     options, is_sound, connect = parser.parse_args(arguments), True, duckdb.connect
@@ -184,10 +233,11 @@ def main(arguments=None):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         with connect(folder / "data.duckdb") as engine:
-            engine.execute(
-                f"CREATE TABLE people AS SELECT i AS id, i AS n, i % 77 AS x FROM range({PEOPLE}) t(i)"
-            )
-        (folder / "gateway.toml").write_text(POLICY.format(memory=options.memory))
+            items = ", ".join(f"{value} AS {name}" for name, value in COLUMNS.items())
+            rows = f"(SELECT i, hash(i) AS h FROM range({PEOPLE}) t(i))"
+            engine.execute(f"CREATE TABLE people AS SELECT {items} FROM {rows}")
+        declared = "".join(f"columns.{name} = {{}}\n" for name in COLUMNS)
+        (folder / "gateway.toml").write_text(POLICY.format(memory=options.memory) + declared)
         stack.enter_context(
             patch.object(
                 duckdb, "connect", lambda *it, config=None: connect(*it, config=threads | (config or {}))
@@ -204,7 +254,7 @@ def main(arguments=None):
             readings.reset()
             try:
                 rows = measure(
-                    gateway, readings, (STATEMENTS | STREAMING)[name], 2 if name in STREAMING else 20
+                    gateway, readings, (STATEMENTS | STREAMING | SINGLE)[name], 2 if name in STREAMING else 20
                 )
             except Refused as refusal:
                 print(f"| {name} | refused: {refusal.message} |", flush=True)
@@ -213,7 +263,7 @@ def main(arguments=None):
             print(
                 f"| {name} | {rows:,} | {readings.bytes / readings.memory:.0%} "
                 f"| {'yes' if readings.ran_out else 'no'} "
-                f"| {readings.engine:.2f} | {readings.modelled:.2f} |",
+                f"| {readings.engine:.3f} | {readings.modelled:.3f} |",
                 flush=True,
             )
     if not is_sound:

@@ -61,6 +61,7 @@ class DuckDBAdapter:
         self._folder = Scratch("gateway-")
         self._scratch = self._folder.path
         self.views: dict[str, View] = {}
+        self._check = "DESCRIBE"
         self._public: set[str] = set()
         self._database: Path | None = None
         self._as_attached: os.stat_result | None = None
@@ -155,6 +156,7 @@ class DuckDBAdapter:
         """From now on the engine opens no file outside its scratch folder, and its settings are fixed."""
         if fixed_plans:
             fix_plans(self._connection)
+            self._check = "PREPARE checked AS"  # it also plans, which now depends on no row
             threads = min(self.room.threads, max(1, int(self.room.memory // _THREAD_BYTES)))
             self._connection.execute(f"SET GLOBAL threads = {threads}")
             self.room = self.room._replace(threads=threads)
@@ -167,7 +169,7 @@ class DuckDBAdapter:
         return dict(self.views[table].types)
 
     def check(self, tree: Relation) -> None:
-        self._fetch(f"DESCRIBE {render(tree, self.views)}", Control())
+        self._fetch(f"{self._check} {render(tree, self.views)}", Control())
 
     def run(self, tree: Relation, control: Control) -> list[Row]:
         rows = self._fetch(render(tree, self.views), control)

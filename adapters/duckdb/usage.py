@@ -48,7 +48,9 @@ class Usage:
         is_private = sum(map(self._add, operator.get("children", ()))) > 0
         if not is_private:
             self.seconds -= operator["timing"]
-        if found := _MARKER.fullmatch(operator["extra_info"].get("Expression", "")):
+        if found := _MARKER.fullmatch(
+            str(operator["extra_info"].get("Expression"))
+        ):  # a list, if of several lines
             number, flag = divmod(int(found[1]) - _NEVER, 2)
             self.passed[number] += operator["intermediate_rows"]
             return bool(flag)

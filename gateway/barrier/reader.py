@@ -107,7 +107,7 @@ class PrivateReader:
 
     def _check(self, tree: Relation) -> None:
         # What a measurement puts on top can depend on the data, so it must never be what reaches a limit.
-        if (depth := _depth(tree)) > MAX_DEPTH:
+        if (depth := depth_of(tree)) > MAX_DEPTH:
             raise TooComplex(f"the private part of the statement is nested more than {MAX_DEPTH} levels deep")
         if self._facts and depth <= _HEADROOM and all(map(_is_plain, walk(tree))):
             return  # the engine runs every such tree, and asking it would take a tenth of the statement
@@ -122,7 +122,7 @@ def _is_plain(node: Node) -> bool:
     return isinstance(node, Scan | Filter | Project | Column | Literal | Case)
 
 
-def _depth(tree: Node) -> int:
+def depth_of(tree: Node) -> int:
     level, depth = [tree], 0
     while level and depth <= MAX_DEPTH:
         level, depth = (

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import count
@@ -15,7 +16,7 @@ from gateway.barrier.timing import clock
 from gateway.barrier.timing.clock import Clock
 from gateway.barrier.timing.delay import Delay
 from gateway.caller import Caller
-from gateway.errors import AccessRevoked, Cancelled, Denied, GatewayError, TooLarge
+from gateway.errors import AccessRevoked, Cancelled, Denied, TimedOut, TooLarge
 from tests.support.gateway import CLINIC, copied, serving
 
 FOR_EVER = 1e12
@@ -135,19 +136,17 @@ def test_those_who_wait_for_one_scan_get_one_delay(clinic, waits, scanning):
     assert (waits.drawn, first.spent) == (1, second.spent)
 
 
-def test_an_error_of_the_engine_waits_too(clinic, waits, monkeypatch, caplog):
+def test_an_error_of_the_engine_waits_for_the_time_limit(clinic, waits, monkeypatch, caplog):
     def fail(*_):
-        raise EngineError("out of memory")
+        raise EngineError("no such thing")
 
     monkeypatch.setattr(adapter.Statement, "run", fail)
-    waits.multiple = FOR_EVER
-    with running(clinic.analyst(), fresh(), waits.begun) as asking:
-        pass
-    assert isinstance(asking.exception(), Cancelled)
-    analyst, waits.multiple = clinic.analyst(), 0
-    for _ in range(clinic.service.policy.server.max_timeouts):
-        with pytest.raises(GatewayError, match="database failed"):
+    monkeypatch.setattr(clock, "sleep_until", lambda due, _: waited.append(due - time.monotonic()))
+    analyst, server, waited = clinic.analyst(), clinic.service.policy.server, []
+    for _ in range(server.max_timeouts):
+        with pytest.raises(TimedOut):
             analyst.ask(fresh())
+    assert min(waited) > server.statement_seconds / 2 and "no such thing" in caplog.text
     with pytest.raises(AccessRevoked):
         analyst.ask("SELECT 1")
     assert f"{analyst.name} is disabled after 5 time-outs" in caplog.text

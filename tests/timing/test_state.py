@@ -15,7 +15,7 @@ from gateway.barrier.timing.delay import Delay
 from gateway.barrier.timing.load import Load
 from gateway.barrier.timing.state import Work
 from gateway.barrier.timing.trees import Trees
-from gateway.errors import TimedOut, TooLarge
+from gateway.errors import Refused, TimedOut, TooLarge
 from tests.support import generated, shapes
 from tests.support.gateway import HUGE, serving, with_timing
 from tests.timing.test_trees import CONDITIONS, JOINS
@@ -197,6 +197,7 @@ def test_the_deepest_statement_has_a_profile_that_can_be_read(cramped, replies, 
     "rows",
     [
         "t JOIN (SELECT a, a + 2 AS b FROM generate_series(1, 9) a) s ON n > a AND n < b",
+        "t JOIN generate_series(5, 6) a ON n < a",
         "t WHERE n IN (SELECT a FROM generate_series(1, 9) a) AND n IN (1, 2, 3, 4, 5, 6, 7, 8)",
         "(SELECT id, rank() OVER (PARTITION BY id ORDER BY n) FROM t EXCEPT SELECT id, n FROM t) e",
         "t WHERE n < 99 AND EXISTS (SELECT FROM t u WHERE u.id = t.id AND u.n <= t.n)",
@@ -225,6 +226,31 @@ def test_a_value_that_is_the_same_in_every_row_counts_for_each(cramped, replies,
     slow = "SELECT count(*) FROM t WHERE md5(md5(CASE WHEN n = {} THEN 'a' ELSE 'b' END)) <> 'x'"
     (_, same), (_, differing) = (counted_for(cramped, slow.format(n), monkeypatch) for n in (-1, 5))
     assert same.seconds == pytest.approx(differing.seconds) and same.seconds > PEOPLE * 500e-9
+
+
+def test_a_test_with_a_line_break_is_answered(cramped, replies):
+    assert cramped.exact().value(r"SELECT count(*) FROM t WHERE replace(n::text, E'\n', '') = '7'") == 1
+
+
+@pytest.mark.parametrize(
+    "rows", ["t WHERE n::text NOT IN (SELECT w FROM {})", "t LEFT JOIN {} ON n = v WHERE w IS NULL"]
+)
+def test_rows_written_in_the_statement_count(cramped, replies, monkeypatch, rows):
+    values = ", ".join(f"({-at})" for at in range(1, 501))
+    listed = f"(SELECT v, CASE WHEN v < 0 THEN '{'x' * 400}' END AS w FROM (VALUES {values}) l(v)) s"
+    passed, counted = [], Trees.counted
+    monkeypatch.setattr(Trees, "counted", lambda *given: passed.extend(given[2].values()) or counted(*given))
+    assert cramped.exact().value(f"SELECT count(*) FROM {rows.format(listed)}") == PEOPLE and 500 in passed
+
+
+@pytest.mark.integration
+def test_a_statement_too_deep_with_its_gauges_is_refused_free(cramped, replies, monkeypatch):
+    monkeypatch.setattr(gauges.Gauges, "fixed", lambda *_: Work())
+    tests = (f"EXISTS (SELECT FROM t u WHERE u.id = t.id AND u.n <> -{at})" for at in range(100))
+    analyst = cramped.exact()
+    with pytest.raises(Refused):
+        analyst.ask(f"SELECT count(*) FROM t WHERE {' AND '.join(tests)}")
+    assert analyst.spent == 0
 
 
 def test_arrays_count_by_their_items(cramped, replies, monkeypatch):

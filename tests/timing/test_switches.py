@@ -8,7 +8,7 @@ from accountant import Gaussian
 from adapters import build
 from adapters.base import Control
 from adapters.tree import Call, SetOperation
-from adapters.types import BIGINT, TEXT, WIDE_INTEGER
+from adapters.types import BIGINT, DOUBLE, TEXT, WIDE_INTEGER, decimal
 from adapters.walk import walk
 from gateway.barrier import selection
 from gateway.barrier.noise import GaussianNoise
@@ -92,6 +92,13 @@ def test_operands_that_one_row_can_make_the_engine_compute_are_counted_once():
     assert rare(both) == each
     assert rare(build.holds("and", a, both)) == weight(both, lambda _: 16, None).batch
     assert rare(build.holds("coalesce", both, a)) == 2 * each
+
+
+@pytest.mark.parametrize("op", ["cast", "mul", "div", "mod", "round", "floor"])
+def test_wide_decimals_weigh_as_much_as_a_long_division(op):
+    wide = build.new_column(decimal(38, 25))
+    call = Call(DOUBLE, op, (wide,)) if op == "cast" else build.apply(op, wide, wide)
+    assert weight(call, lambda _: 16, None).row > 500
 
 
 @pytest.mark.parametrize("op", ["add", "sub", "mul", "div"])

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from adapters.duckdb.scalars.base import fitted, let, quoted, render_type, typed
+from adapters.duckdb.scalars.base import fitted, let, only, quoted, render_type, typed
 from adapters.duckdb.scalars.numbers import round_half_away
 from adapters.duckdb.scalars.text import matches
 from adapters.duckdb.scalars.times import in_range
 from adapters.notation.casts import DECIMAL, FALSE, SPACES, TRUE
 from adapters.tree import Call
-from adapters.types import NUMERIC, Kind, Type
+from adapters.types import BIGINT, NUMERIC, WIDE_INTEGER, Kind, Type
 
 _SPACES = quoted(SPACES)
 _FLOAT = rf"{DECIMAL}(?:[eE][+-]?[0-9]+)?"
@@ -30,6 +30,12 @@ def cast(call: Call, operand: str) -> str:
         return typed(operand, target)
     if source == NUMERIC and target.kind is Kind.INTEGER:
         operand = round_half_away(operand)
+    # Between integers and decimals, a cast that fails takes DuckDB thirty times as long as these do.
+    elif source.kind is Kind.NUMERIC and target.kind is Kind.INTEGER:
+        operand = fitted(operand, WIDE_INTEGER if (source.precision or 0) > 18 else BIGINT)
+    elif source.kind is Kind.INTEGER and target.kind is Kind.NUMERIC and not target.is_float:
+        most = 10 ** ((target.precision or 0) - (target.scale or 0)) - 1
+        operand = only(operand, f"{{0}} BETWEEN {-most} AND {most}")
     return fitted(operand, target)
 
 

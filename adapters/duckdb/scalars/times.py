@@ -110,7 +110,8 @@ def _from_epoch(_: Call, seconds: str) -> str:
         whole, fraction = f"TRY_CAST(floor({s}) AS BIGINT)", f"TRY_CAST(({s} - floor({s})) * 1e6 AS BIGINT)"
         return f"TRY(make_timestamp({whole} * 1000000 + {fraction}))"
 
-    return in_range(let(body, seconds))
+    # The guard spares TRY an exception for each row, and leaves every time that is in range.
+    return in_range(let(body, only(seconds, "{0} BETWEEN -1e12 AND 1e12")))
 
 
 def _in_zone(call: Call, time: str, _: str) -> str:

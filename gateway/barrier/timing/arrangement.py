@@ -183,8 +183,8 @@ class Anchoring(Memory):
             return _never_empty(cast(Join, made), [unit for side in units for unit in side])
         if isinstance(made, Join):
             keys = equalities(made.left, made.right, tests := build.conjuncts(made.condition))
-            if len(rest := [test for test in tests if test not in keys]) > 1:
-                # For two inequalities that it can see, DuckDB would store and sort the left side too.
+            if rest := [test for test in tests if test not in keys]:
+                # For an inequality that it can see, DuckDB would sort the left side, and may store it.
                 return replace(made, condition=build.all_of([*keys, _opaque(rest)]))
         if isinstance(node, SetOperation) and node.operator != "union" and self._fan_outs.tables(node):
             # The engine runs these as joins. The first side's unit is never NULL, so no row is matched.

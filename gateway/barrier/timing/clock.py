@@ -20,19 +20,21 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Self, TypeVar
 
+from adapters import build
 from adapters.base import Adapter, Control, Interrupted, Reader
 from adapters.duckdb.adapter import DuckDBAdapter
 from adapters.duckdb.speed import slowness
 from adapters.tree import Relation
 from adapters.types import Row
 from gateway.barrier.meter import Unpaid
+from gateway.barrier.reader import depth_of
 from gateway.barrier.timing.delay import Delay
 from gateway.barrier.timing.load import Load
 from gateway.barrier.timing.trees import Bound, Trees
 from gateway.errors import TooLarge
 from gateway.policy import Policy
 from gateway.policy.schema import Schema
-from gateway.util.figures import megabytes
+from gateway.util.figures import figure, megabytes
 from gateway.util.progress import carried
 from gateway.util.waiting import sleep_until, wait_for
 
@@ -40,6 +42,7 @@ log = logging.getLogger("gateway")
 
 T = TypeVar("T")
 
+_HEADROOM = 100  # steps, for what a measurement and its gauges put on top of the rows
 _MOST_SHARE = 0.01  # of the engine's memory that one person may add, at any price
 _PAST_FORECAST = 2  # times that, once it is charged: the free refusal rests on a forecast of the trees
 
@@ -85,7 +88,10 @@ class Clock:
             threading.Thread(target=close, name="dropped run", daemon=True).start()
 
     def check(self, tree: Relation) -> None:
-        self._engine.check(self.trees.to_run(tree))
+        rows = self.trees.to_run(tree)
+        for _ in range(_HEADROOM if depth_of(rows) > _HEADROOM else 0):
+            rows = build.keep(rows, rows.columns)
+        self._engine.check(rows)
 
     def run(self, tree: Relation, control: Control) -> list[Row]:
         if (run := self._run) is None:
@@ -138,38 +144,47 @@ class Clock:
                 ending.set_result(value)
             except BaseException as error:
                 ending.set_exception(error)
-            seconds, shortage = self._lasting(run, time.monotonic() - start)
+                if self.waits and _is_uncounted(run) and not isinstance(error, Interrupted):
+                    log.error("a statement will time out, since its scan failed: %s", error)
+            seconds, failure = self._lasting(run, time.monotonic() - start)
             with changed:
-                due.append((start + seconds, shortage))
+                due.append((start + seconds, failure))
                 changed.notify()
 
         self._worker = threading.Thread(target=carried(finish), name="private run", daemon=True)
         self._worker.start()
         wait_for(changed, lambda: bool(due), self._control)
-        ((end, shortage),) = due
+        ((end, failure),) = due
         sleep_until(end, self._control)
         self._control.check()  # a cancel ends the scan too, so a short delay may be over by now
-        if shortage:
-            raise Interrupted(timed_out=True) if self.waits else TooLarge(shortage)
+        if failure:
+            raise Interrupted(timed_out=True) if self.waits else TooLarge(failure)
         self._run = None
         return ending
 
     def _lasting(self, run: _Run, seconds: float) -> tuple[float, str]:
-        """For a run whose work took so long: how long it lasts, and for the owner what memory it lacks."""
+        """For a run whose work took so long: how long it lasts, and for the owner why it fails, if so."""
         lag, used = (run.engine.lag(), run.engine.bytes) if isinstance(run.engine, Load) else (0, 0)
-        delay, memory = run.delay, self.trees.room.memory
+        delay, memory, limit = run.delay, self.trees.room.memory, self._time_limit
         wait, ballast = self.scales(delay, run.added) if delay else (0, 0)
         most = used + (ballast * delay.longest if delay else 0)
         needed = f"up to {megabytes(most)}" if math.isfinite(most) else "more"
         shortage = f"the scan needs {needed}, and server.memory_limit gives it {megabytes(memory)}"
         if not (delay and self.waits):
-            return seconds, shortage * (most > memory)
+            slow = f"the scan counts as {figure(seconds + lag)} s, and server.statement_seconds is {limit:g}"
+            return seconds, shortage if most > memory else slow * (lag > 0 and seconds + lag > limit)
         if used > memory or (ballast and used + ballast * delay.drawn_for_memory() > memory):
             log.warning("a statement will time out for lack of memory: %s", shortage)
-            return _rounded_up(seconds, self._time_limit), shortage
+            return _rounded_up(seconds, limit), shortage
+        if _is_uncounted(run):  # its real time would show
+            return _rounded_up(seconds, limit), "the scan failed"
         seconds += lag + wait * delay.drawn()
         # Only now: a padded scan's time would jump.
         return _rounded_up(seconds, self._pad_seconds) if self._pad_seconds else seconds, ""
+
+
+def _is_uncounted(run: _Run) -> bool:
+    return isinstance(run.engine, Load) and run.engine.is_uncounted
 
 
 def _rounded_up(seconds: float, step: float) -> float:

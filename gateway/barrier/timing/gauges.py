@@ -25,8 +25,10 @@ from adapters.tree import (
     Window,
 )
 from adapters.walk import children, map_children
-from gateway.barrier.timing.fan_out import FanOuts, Memory, equalities, inputs, remembered
+from gateway.barrier.timing.fan_out import FanOuts, Memory, equalities, remembered
 from gateway.barrier.timing.state import State, Work
+
+_FEW_ROWS = 16
 
 
 class Gauges(Memory):
@@ -49,8 +51,6 @@ class Gauges(Memory):
         while pending:
             if isinstance(node := pending.pop(), Relation):
                 work += self._state.fixed(node)
-                for below, rate in zip(inputs(node), self._state.rates(node).inputs, strict=True):
-                    work += rate * (_listed_rows(below) or 0)
             if not (isinstance(node, Shared) and id(node) in seen):  # any other runs wherever it stands
                 seen.add(id(node))
                 pending += children(node)
@@ -59,7 +59,7 @@ class Gauges(Memory):
     @remembered
     def _counted(self, node: Relation, rate: Work) -> Relation:
         """The node's rows, each of which costs `rate` in the steps above."""
-        if _listed_rows(node) is not None:
+        if _is_short_list(node):
             return self._whole(node)
         rates = self._state.rates(node)
         if isinstance(node, Project | Window) or (isinstance(node, Sort) and not (node.limit or node.offset)):
@@ -97,7 +97,7 @@ class Gauges(Memory):
         return Gauge(node, TRUE, len(self._rates) - 1, bool(self._fan_outs.tables(node)))
 
 
-def _listed_rows(node: Relation) -> int | None:
-    """At most, if they are written in the tree. A gauge would hide a short list from the renderer."""
+def _is_short_list(node: Relation) -> bool:
+    """A gauge would hide it from the renderer. The batch that each step sets aside covers its rows."""
     rows = node.input if isinstance(node, Aggregate) else node
-    return max(1, len(rows.data.rows)) if isinstance(rows, Rows) else None
+    return isinstance(rows, Rows) and len(rows.data.rows) <= _FEW_ROWS

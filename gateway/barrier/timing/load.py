@@ -28,14 +28,18 @@ class Load:
         self._engine, self._trees, self._last_try = engine, trees, time.monotonic() + patience
         self._lag = self._busy_until = 0.0
         self.bytes = 0.0  # at its peak
+        self.is_uncounted = False  # whether a tree has failed, and so left no counts
         self._used = Work()
         engine.profile()
 
     def run(self, tree: Relation, control: Control) -> list[Row]:
+        if self.is_uncounted:
+            raise Interrupted(timed_out=True)
         self.lag()
-        rows = self._rows(self._trees.to_run(tree), control)
+        gauged, self.is_uncounted = self._trees.to_run(tree), True
+        rows = self._rows(gauged, control)
         usage = self._engine.take_usage()
-        work = self._trees.counted(tree, usage.passed, len(rows))
+        work, self.is_uncounted = self._trees.counted(tree, usage.passed, len(rows)), False
         self._used = self._used.then(work)
         self.bytes = self._used.peak
         if self.bytes > self._trees.room.memory:  # the rows may have been cut short

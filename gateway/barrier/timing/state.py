@@ -32,7 +32,7 @@ from gateway.barrier.timing.widths import LISTING, Widths, sorting_folds
 
 _BATCH, _LEAST_BATCH = 2048, 64
 _STEP, _STEP_COLUMN = 400, 30  # the nanoseconds in which any step passes on a batch, and each of its columns
-_STEP_SET_UP, _SET_UP = 30_000, 500_000  # in which it is set up, and if it keeps rows
+_STEP_SET_UP, _SET_UP = 200_000, 500_000  # in which it is set up, and if it keeps rows
 _CHAINED = 700  # in which a hash join gives a further batch
 _BUFFERS = 4e6  # the bytes that a step which keeps rows sets aside for each thread
 _PADDED = 1.25  # for blocks that are not full

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from adapters.limits import MAX_PADDING, MAX_TEXT_BYTES
 from adapters.tree import Call, Case, Column, Expr, Literal, Subquery
-from adapters.types import WIDE_INTEGER, Interval, Kind, Value
+from adapters.types import WIDE_INTEGER, Interval, Kind, Type, Value
 
 TEXT_BYTES = 100  # of a private text that the delay covers in full
 _NUMBER_BYTES = 16
@@ -58,24 +58,30 @@ _RATES = {
         "in coalesce": _Rate(4, 300, 0.02),
         "add sub mul neg abs sign cast": _Rate(8, 300),
         "div mod floor ceil trunc sqrt least greatest nullif element": _Rate(25, 800, 0.02),
-        "round date_trunc extract ln log10 exp cbrt sin cos tan asin acos atan atan2": _Rate(60, 1200),
+        "round date_trunc extract ln log10 exp cbrt asin acos atan atan2": _Rate(100, 1200),
+        "sin cos tan": _Rate(200, 1200),
         "length octet_length starts_with ascii chr left right substring concat concat_ws": _Rate(
             80, 2500, 1.5
         ),
         "md5": _Rate(200, 2500, 3),
         "strpos like btrim ltrim rtrim lpad rpad": _Rate(200, 2500, 8),
         "lower upper ilike replace translate split_part": _Rate(400, 8000, 30),
-        "regex similar regex_extract regex_replace": _Rate(600, 8000, 30),
-        "reverse initcap to_char parse_time format_number": _Rate(2000, 40_000, 250),
+        "regex similar regex_extract regex_replace": _Rate(600, 8000, 40),
+        "to_char": _Rate(500, 20_000, 25),
+        "reverse initcap parse_time format_number": _Rate(2000, 40_000, 250),
         "to_zone from_zone": _Rate(1200, 4000),
     }.items()
     for name in names.split()
 }
 _OTHER = _Rate(300, 6000, 30)
 _WIDE = _Rate(30, 400)
+_WIDE_DECIMAL = _Rate(900, 1200)  # these divide by a power of ten, in 128 bits
+_SCALING = {"mul", "div", "mod", "round", "floor", "ceil", "trunc"}
+_FLOAT_PRODUCT = _Rate(50, 800)  # some processors are slow on numbers near zero
+_FLOAT_REMAINDER = _Rate(16_000, 800)  # a step for each binary digit between its operands
 _WIDENED = _Rate(40, 1200)
 _OVERFLOWING = _Rate(400, 1200)  # the cast back fails, and still words its error
-_OF_TIMES = _Rate(40, 1500)
+_OF_TIMES = _Rate(100, 1500)
 _FROM_TEXT = _Rate(3000, 30_000, 30)
 _TO_TEXT = _Rate(800, 8000)
 _PATTERNS = {"like", "ilike", "regex", "similar", "regex_extract", "regex_replace"}
@@ -152,15 +158,12 @@ def _of_call(call: Call, args: list[Weight]) -> Weight:
 def _rate(call: Call) -> _Rate:
     source = call.args[0].type if call.args else call.type
     if call.op == "cast":
-        if Kind.TEXT in (source.kind, call.type.kind):
-            whole = _Rate(60, 1000) if source.kind is Kind.INTEGER else _TO_TEXT
-            return _FROM_TEXT if source.kind is Kind.TEXT else whole
-        narrows = (
-            source.is_number
-            and not call.type.is_float
-            and (source.precision or 39) > (call.type.precision or 0)
-        )
-        return _Rate(150, 300) if narrows else _RATES["cast"]  # one that fails still words its error
+        return _cast_rate(call, source)
+    digits = max(_decimal_digits(it.type) for it in (call, *call.args))
+    if call.op in _SCALING and digits > (0 if call.op == "round" else 18):
+        return _WIDE_DECIMAL
+    if call.op in ("mul", "div", "mod") and source.is_float:
+        return _FLOAT_REMAINDER if call.op == "mod" else _FLOAT_PRODUCT
     if call.op in ("add", "sub", "mul", "div") and not source.is_number:
         return _OF_TIMES
     if call.op in ("add", "sub", "mul") and (call.type.precision or 0) > 19:
@@ -168,6 +171,29 @@ def _rate(call: Call) -> _Rate:
     if is_widened(call):
         return _OVERFLOWING if _can_overflow(call) else _WIDENED
     return _RATES.get(call.op, _OTHER)
+
+
+def _cast_rate(call: Call, source: Type) -> _Rate:
+    if Kind.TEXT in (source.kind, call.type.kind):
+        whole = _Rate(120, 1000) if source.kind is Kind.INTEGER else _TO_TEXT
+        return _FROM_TEXT if source.kind is Kind.TEXT else whole
+    if not source.is_number:
+        return _Rate(20, 300)
+    digits, fitting = _decimal_digits(source), (call.type.precision or 0) - (call.type.scale or 0)
+    whole_digits = (source.precision or 400) - (source.scale or 0)
+    # One that fails still words its error.
+    can_fail = not call.type.is_float and whole_digits > fitting and _magnitude(call) >= 10.0 ** (fitting - 1)
+    if can_fail and digits:
+        return _Rate(2500, 1200)
+    if max(digits, _decimal_digits(call.type) * source.is_float) > 18:
+        return _WIDE_DECIMAL
+    if digits > 15 and call.type.is_float:  # more than a double holds exactly
+        return _Rate(350, 300)
+    return _Rate(150, 300) if can_fail else _Rate(25, 300) if digits or source.is_float else _RATES["cast"]
+
+
+def _decimal_digits(type: Type) -> int:
+    return (type.precision or 0) if type.kind is Kind.NUMERIC else 0
 
 
 def is_widened(call: Call) -> bool:
@@ -216,7 +242,7 @@ def _can_raise(call: Call) -> bool:
             return _magnitude(call.args[1]) > (10**9 if call.type.kind is Kind.DATE else 10**12)
         case "add" | "sub" | "mul" | "div" | "neg" if call.type.kind is Kind.INTERVAL:
             return Kind.TIMESTAMP not in kinds and _magnitude(call) > 10**12
-        case "from_epoch" | "date_bin":
+        case "date_bin":
             return _magnitude(call.args[0]) > 10**12
     return call.op in ("make_date", "make_timestamp", "make_interval", "parse_time")
 
