@@ -60,7 +60,8 @@ def no_false_alarm(monkeypatch):
     ],
 )  # fmt: skip
 def test_every_group_can_exist(shop, folder, sql, groups):
-    rows = {tuple(row[:2]): row[2] for row in shop.exact().rows(sql)}
+    analyst = shop.exact(queries=40)  # with 200 rows a person, the usual price leaves noise that can show
+    rows = {tuple(row[:2]): row[2] for row in analyst.rows(sql)}
     with duckdb.connect(folder / "shop.duckdb", read_only=True) as engine:
         true = sorted(row[2] for row in engine.execute(sql.replace(" / 10", " // 10")).fetchall())
     assert len(rows) == groups

@@ -38,7 +38,7 @@ from gateway.util import progress
 _ROUNDS, _WARM_UP = 60, 8 + AIMING
 _STRENGTH = 0.5  # the μ of a statement's delay. At so high a price the delay is short, and hides little.
 PRICE = _STRENGTH**2 / float(1 - STRENGTH_KEPT**2)  # a statement's μ²
-_ALONE_SECONDS = 0.2  # for which a statement has the machine to itself; every probe's scan is shorter
+_ALONE_SECONDS = 0.2  # for which a statement has the machine to itself
 
 
 def run_probes(probes: Sequence[Probe], timing: str, effort: float, risk: float) -> list[AuditResult]:
