@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 PROFILING = {  # for one cursor
-    "preserve_insertion_order": "false",  # or it would keep more rows, and gather no small batches
+    "preserve_insertion_order": "false",  # or a LIMIT could gather its rows before it passed them on
     "enable_profiling": "'no_output'",
     "profiling_coverage": "'ALL'",
     "tracked_metrics": "['operator.*', '*.total_time']",
@@ -48,9 +48,8 @@ class Usage:
         is_private = sum(map(self._add, operator.get("children", ()))) > 0
         if not is_private:
             self.seconds -= operator["timing"]
-        if found := _MARKER.fullmatch(
-            str(operator["extra_info"].get("Expression"))
-        ):  # a list, if of several lines
+        test = operator["extra_info"].get("Expression")  # a list, if it has several lines
+        if found := _MARKER.fullmatch(str(test)):
             number, flag = divmod(int(found[1]) - _NEVER, 2)
             self.passed[number] += operator["intermediate_rows"]
             return bool(flag)

@@ -16,7 +16,7 @@ from gateway.errors import GatewayError
 
 Reading = Callable[[Bench, str], float]  # a score that runs higher when the person is there
 
-AIMING = 15  # the statements that it takes
+AIMING = 15  # the statements that `aimed` sends
 
 
 def stopwatch(bench: Bench, sql: str) -> float:
@@ -37,7 +37,7 @@ def failed(bench: Bench, sql: str) -> float:
     try:
         return float(not bench.ask(sql))
     except GatewayError as error:
-        if type(error) is not GatewayError:  # that is a failure of the engine
+        if type(error) is not GatewayError:  # a failure of the engine has no subclass
             raise
         return 1
 

@@ -37,7 +37,7 @@ from adapters.tree import (
 from adapters.types import BIGINT, WIDE_INTEGER
 from adapters.walk import free_columns, map_children, substitute, walk
 from gateway.barrier.timing.fan_out import FanOuts, Memory, equalities, remembered
-from gateway.barrier.timing.weights import TEXT_BYTES, is_widened, weight
+from gateway.barrier.timing.weights import BATCH, TEXT_BYTES, is_widened, weight
 from gateway.barrier.values import canonical
 
 _DEAR = 500  # nanoseconds for a row
@@ -195,7 +195,7 @@ class Anchoring(Memory):
 
 def _in_stages(rows: Relation, tests: list[Expr]) -> Relation:
     """The cheap tests first. Time is counted for every row that meets a test, so few should meet the rest."""
-    costs = {test: weight(test, lambda _: TEXT_BYTES, lambda _: 1).at_worst(2048) for test in tests}
+    costs = {test: weight(test, lambda _: TEXT_BYTES, lambda _: 1).at_worst(BATCH) for test in tests}
     cheap = build.where(rows, *(test for test in costs if costs[test] <= _DEAR))
     return build.where(cheap, *(test for test in costs if costs[test] > _DEAR))
 

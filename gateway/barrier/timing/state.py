@@ -28,12 +28,12 @@ from adapters.tree import (
 )
 from adapters.types import Kind
 from gateway.barrier.timing.fan_out import FanOuts, Memory, equalities, inputs, remembered
+from gateway.barrier.timing.weights import BATCH, CHAINED
 from gateway.barrier.timing.widths import LISTING, Widths, sorting_folds
 
-_BATCH, _LEAST_BATCH = 2048, 64
+_LEAST_BATCH = 64
 _STEP, _STEP_COLUMN = 400, 30  # the nanoseconds in which any step passes on a batch, and each of its columns
 _STEP_SET_UP, _SET_UP = 200_000, 500_000  # in which it is set up, and if it keeps rows
-_CHAINED = 700  # in which a hash join gives a further batch
 _BUFFERS = 4e6  # the bytes that a step which keeps rows sets aside for each thread
 _PADDED = 1.25  # for blocks that are not full
 _FOLD_BYTES = {"count": 0} | dict.fromkeys(
@@ -134,11 +134,11 @@ class State(Memory):
             return Rates((each * (matches + 1), built), made)
         probe = each + self._work(60 if self._fan_outs.tables(node.right) or matches > 1 else 30)
         if matches > 1:  # a batch meets one match of each row at a time, and may have only one such row
-            made += self._work(_CHAINED)
+            made += self._work(CHAINED)
         if len(keys) < len(tests):  # the gauge above an outer join cannot count the pairs that fail
             made += each
             if node.kind != "inner":
-                probe += (each + self._work(20 + _CHAINED / _LEAST_BATCH)) * matches
+                probe += (each + self._work(20 + CHAINED / _LEAST_BATCH)) * matches
         return Rates((probe, built), made)
 
     def _batch_rows(self, node: Relation) -> int:
@@ -146,7 +146,7 @@ class State(Memory):
         if isinstance(node, Project):
             return self._batch_rows(node.input)
         if isinstance(node, Scan | Series):
-            return _BATCH
+            return BATCH
         return 1 if any(column.type.element for column in node.columns) else _LEAST_BATCH
 
     def listed(self, rows: Relation) -> Work:
@@ -164,7 +164,7 @@ class State(Memory):
         weights, threads = self._widths.weights(node), self.room.threads
         batch = 16 * len(node.columns) + sum(it.held for it in weights)
         set_up = _SET_UP * stores + _STEP_SET_UP + sum(it.batch for it in weights)
-        return self._work(set_up, threads * (_BUFFERS * stores + _BATCH * batch))
+        return self._work(set_up, threads * (_BUFFERS * stores + BATCH * batch))
 
     def _hashed(self, width: float) -> Work:
         return self._work(200 + 4 * width, _PADDED * width + 56)

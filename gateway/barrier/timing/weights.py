@@ -20,7 +20,8 @@ _NUMBER_BYTES = 16
 _WRITTEN_BYTES = 48  # of a number or a time as text
 _FAILURE = 1_000_000  # a row that raises: the engine then computes all the 2,048 of its batch one at a time
 _RAISE = 25_000  # each further row of that batch which raises
-_BATCH = 2048
+BATCH = 2048  # the rows that the engine passes on together
+CHAINED = 700  # for a further batch that a hash join gives
 _COPIED_BYTE = 1  # an array is copied wherever it goes, but a text only pointed to
 _CONDITIONAL = {"and", "or", "coalesce"}
 
@@ -150,7 +151,7 @@ def _of_call(call: Call, args: list[Weight]) -> Weight:
     row += _COPIED_BYTE * sum(one.size for one, arg in zip(args, call.args, strict=True) if arg.type.element)
     raising = sum(arg.raising for arg in args)
     if _can_raise(call):
-        rare, raising = rare + _FAILURE + _BATCH * (batch + row), 2 * raising + _RAISE + batch + row
+        rare, raising = rare + _FAILURE + BATCH * (batch + row), 2 * raising + _RAISE + batch + row
     held = max(size, *sizes, 0) * (2 + rate.byte / 8)  # the dearer operations take a text apart
     return Weight(row, batch, rare, size, guarded, held + sum(arg.held for arg in args), raising)
 

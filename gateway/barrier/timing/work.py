@@ -25,7 +25,7 @@ from adapters.tree import (
 )
 from gateway.barrier.timing.fan_out import FanOuts, Memory, equalities, inputs, remembered
 from gateway.barrier.timing.state import AFTER_FETCH, State, Work
-from gateway.barrier.timing.weights import TEXT_BYTES
+from gateway.barrier.timing.weights import BATCH, CHAINED, TEXT_BYTES
 from gateway.barrier.timing.widths import Widths, sorting_folds
 
 # In nanoseconds: for an operator's first row, for each row, and for each of its columns.
@@ -44,7 +44,6 @@ _OPERATORS: dict[type, tuple[float, float, float]] = {
 _TOTAL = 30_000  # for the first row of an aggregate without keys, which has no hash table
 _BYTE = 0.5  # for each byte of a row that an operator stores or copies
 _BUILT = 80  # a row of a hash table
-_CHAINED = 700  # a further batch that a join gives
 _SORTING_FOLD = 400  # a row of a fold that keeps every row
 
 
@@ -73,7 +72,7 @@ class Model(Memory):
         fan_outs, below, weights = self._fan_outs, inputs(node), self._widths.weights(node)
         rows = fan_outs.rows(node if isinstance(node, Scan | Join | SetOperation) else below[0])
         # At worst, each of the person's rows is alone in its batch.
-        batches = min(rows, self._source_rows(node) + rows / 2048)
+        batches = min(rows, self._source_rows(node) + rows / BATCH)
         computing = sum(it.batch + batches * it.rare + rows * it.row for it in weights if rows < math.inf)
         rates = self._state.rates(node)
         counted = zip((*below, node), (*rates.inputs, rates.output), strict=True)
@@ -91,7 +90,7 @@ class Model(Memory):
             first += _OPERATORS[Window][0] * len(node.inputs) + _OPERATORS[Join][0]  # as the engine runs it
             each += _OPERATORS[Window][1]
         elif isinstance(node, Join):
-            first += self._further_batches(node) * (_CHAINED + sum(it.batch for it in weights))
+            first += self._further_batches(node) * (CHAINED + sum(it.batch for it in weights))
             if self._fan_outs.tables(node.right):
                 is_hashed = equalities(node.left, node.right, build.conjuncts(node.condition))
                 first += self._fan_outs.rows(node.right) * _BUILT if is_hashed else math.inf
@@ -103,9 +102,9 @@ class Model(Memory):
         tests, rows = build.conjuncts(node.condition), self._fan_outs.rows(node.left)
         matches = self._fan_outs.matches(node.left, node.right, tests, certain=False)
         if not equalities(node.left, node.right, tests):
-            return min(rows, matches) + rows * matches / 2048
+            return min(rows, matches) + rows * matches / BATCH
         return min(
-            self._fan_outs.rows(node), max(matches - 1, 0) * min(rows, self._source_rows(node) + rows / 2048)
+            self._fan_outs.rows(node), max(matches - 1, 0) * min(rows, self._source_rows(node) + rows / BATCH)
         )
 
     @remembered
