@@ -26,6 +26,14 @@ def test_the_bound_is_too_high_no_more_often_than_the_risk(loss):
     assert sum(lower_bound(draw(loss, 1, 60), draw(0, 1, 60), MU, 0.2) > loss for _ in range(200)) <= 40
 
 
+def test_a_lucky_extreme_cut_does_not_hide_a_loss():
+    """Among the trials that choose the cut, the highest scores all happen to be the person's."""
+    draw = np.random.default_rng(2).normal
+    present, absent = draw(1, 1, 1500), draw(0, 1, 1500)
+    present[:45] = 9
+    assert lower_bound(present, absent, MU, 0.01) > 0.6
+
+
 def test_a_score_that_only_the_persons_absence_gives_is_found_too():
     assert lower_bound([1] * 2000, [0, 1] * 1000, EPSILON, 1e-3) > 4
 

@@ -68,7 +68,7 @@ def lower_bound(
     Scores run higher when the person is present. A test is a cut, read either from above or from below.
     """
 
-    def shown(high: np.ndarray, low: np.ndarray, cut: float) -> float:
+    def shown(high: np.ndarray, low: np.ndarray, cut: float, risk: float) -> float:
         hits = least_rate(int((high >= cut).sum()), len(high), risk / 2)
         return needed(hits, 1 - least_rate(int((low < cut).sum()), len(low), risk / 2))
 
@@ -82,11 +82,11 @@ def lower_bound(
     tests = []
     for upward in (True, False):
         pair = oriented(early_high, early_low, upward)
-        cuts = np.unique(np.quantile(pair[0], np.linspace(0, 1, _MOST_CUTS), method="nearest"))
-        # Where few trials prove nothing yet, the largest difference in rates is the best guess.
-        tests += [
-            (shown(*pair, cut), np.mean(pair[0] >= cut) - np.mean(pair[1] >= cut), upward, cut)
-            for cut in cuts
-        ]
+        for cut in np.unique(np.quantile(pair[0], np.linspace(0, 1, _MOST_CUTS), method="nearest")):
+            # Unless the cuts share the risk, an extreme one often wins by luck and then shows little.
+            surest = shown(*pair, cut, risk / (2 * _MOST_CUTS))
+            # Where few trials prove nothing yet, the largest difference in rates is the best guess.
+            difference = np.mean(pair[0] >= cut) - np.mean(pair[1] >= cut)
+            tests.append((surest, shown(*pair, cut, risk), difference, upward, cut))
     *_, upward, cut = max(tests)
-    return shown(*oriented(high, low, upward), cut)
+    return shown(*oriented(high, low, upward), cut, risk)
