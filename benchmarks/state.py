@@ -8,9 +8,12 @@ if the memory then runs out, or if the engine takes longer. Use an idle machine.
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 import tempfile
 from contextlib import ExitStack
+from functools import reduce
+from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
@@ -36,6 +39,7 @@ COLUMNS = {  # `h` is a large random number
     "id": "i",
     "n": "i",
     "x": "i % 77",
+    "i": "(h % 2000000000)::int",
     "big": "(h >> 1)::bigint",
     "f": "h % 1000003 / 7.0",
     "huge": "h * 1e288",
@@ -78,6 +82,22 @@ def _joined(kind, test):
     return f"SELECT count(s.b) FROM {ROWS} r {kind} JOIN {ROWS} s ON r.id = s.id AND r.a = s.a {test}"
 
 
+def _in_wide_frames(fold):
+    """A frame's cost grows with its person's rows, so a few people have all of them."""
+    rows = "FROM people, generate_series(1, 10000) a WHERE n * 10000 < {people} * {each} AND x > -{attempt}"
+    frame = (
+        "PARTITION BY id ORDER BY (n + 7) * a * 7919 % 100003 ROWS BETWEEN 2500 PRECEDING AND 2500 FOLLOWING"
+    )
+    return f"SELECT count(*) FROM (SELECT id, {fold} OVER ({frame}) v {rows}) t WHERE v IS NULL"
+
+
+FRAMED = {
+    "median": "median(a)",
+    "sum": "sum(a::float8)",
+    "spread": "var_pop(a)",
+    "text": "max(lpad(a::text, 99, 'x'))",
+    "nth": "nth_value(a, 2000)",
+}
 STATEMENTS = {
     "groups": _per_person("max(b)", "GROUP BY id, a"),
     "repeated_groups": _per_person("max(b)", "GROUP BY id, a % 2"),
@@ -96,6 +116,7 @@ STATEMENTS = {
     "window": _per_person("sum(b) OVER (PARTITION BY id ORDER BY b)", ""),
     "text_window": _per_person(f"lag({TEXT}) OVER (PARTITION BY id ORDER BY {TEXT})", ""),
     "moving_window": _per_person("max(b) OVER (PARTITION BY id ORDER BY a ROWS 9 PRECEDING)", ""),
+    **{f"wide_frames_{name}": _in_wide_frames(fold) for name, fold in FRAMED.items()},
     "join": f"SELECT count(*) FROM {GROUPS} r JOIN {GROUPS} s ON r.id = s.id AND r.a = s.a AND r.b <= s.b",
     "probed_join": "SELECT count(s.b) FROM "
     f"(SELECT id, c % 9 AS a FROM {ROWS} t, generate_series(1, 20) c) r "
@@ -160,10 +181,46 @@ OPERATIONS = """
     regexp_replace(s, '.', 'ab', 'g'); substring(s FROM '(é*)(.*)x?$'); s IN ('a', 'b', 'c')
     starts_with(s, 'éé')
 """
+NUMBERS = ("i", "big", "d", "wide", "vast", "f", "huge", "tiny")
+LITERALS = ("3", "(-1)", "3000000000", "7.3")  # an operation may take another way when it knows an operand
+ARITHMETIC = [
+    f"{left} {operator} {right}"
+    for operator in "+-*/%"
+    for left, right in product(NUMBERS + LITERALS, repeat=2)
+    if left in NUMBERS or right in NUMBERS
+]
+COMPARED = {  # with literals that are as hard as any to tell from it
+    "big": "{}",
+    "d": "{}.5",
+    "wide": "{}.5",
+    "f": "{}.5::float8",
+    "ts": "TIMESTAMP '2000-01-0{}'",
+    "(ts - day)": "interval '{} month 40 days 30 hours'",
+    "s": f"'{'é' * 33}{{}}{'0' * 31}'",
+}
+COMPARISONS = {
+    f"{name} of {value}": shape.format(value, *map(literal.format, range(1, 7)))
+    for value, literal in COMPARED.items()
+    for name, shape in {
+        "in": "{0} IN ({1}, {2}, {3}, {4}, {5})",
+        "least": "least({0}, {1}, {2}, {3}, {4}, {5}, {6})",
+        "nullif": "nullif(nullif(nullif({0}, {1}), {2}), {3})",
+        "order": "({0} < {1}) = ({0} >= {2})",
+        "case": "CASE {0} WHEN {1} THEN 1 WHEN {2} THEN 2 WHEN {3} THEN 3 WHEN {4} THEN 4 END",
+    }.items()
+}
+NESTED = {  # these are so cheap that the rates of the rest of a statement would cover one alone
+    f"nested {shape.format(value)}": reduce(lambda inner, _: shape.format(inner), range(12), value)
+    for shape in (
+        *(f"{name}({{}})" for name in ("-", "abs", "sign", "floor", "trunc", "sqrt")),
+        *("({}) + 1", "({}) * 1", "({}) / 1", "({}) % 1000000007", "greatest({}, f)", "coalesce({}, f)"),
+    )
+    for value in NUMBERS
+}
+NAMED = COMPARISONS | NESTED
 SINGLE = {  # on the table's own rows, so that no other step's rate hides theirs
-    value: f"SELECT count(*) FROM people WHERE ({value}) IS NULL OR n = {{attempt}}"
-    for line in OPERATIONS.strip().splitlines()
-    for value in line.strip().split("; ")
+    name: f"SELECT count(*) FROM people WHERE ({NAMED.get(name, name)}) IS NULL OR n = {{attempt}}"
+    for name in (*ARITHMETIC, *NAMED, *re.split(r"; |\n +", OPERATIONS.strip()))
 }
 
 
@@ -219,7 +276,7 @@ def measure(gateway, readings, sql, seconds):
             each = max(8, int(rows / PEOPLE) + 1)
             people = int(rows / each)
         readings.reset()
-        gateway.exact().ask(sql.format(each=each, people=people, attempt=attempt))
+        gateway.exact(queries=10_000).ask(sql.format(each=each, people=people, attempt=attempt))
     return each * people if "{each}" in sql else PEOPLE
 
 

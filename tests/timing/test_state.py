@@ -228,6 +228,18 @@ def test_a_value_that_is_the_same_in_every_row_counts_for_each(cramped, replies,
     assert same.seconds == pytest.approx(differing.seconds) and same.seconds > PEOPLE * 500e-9
 
 
+def test_a_moving_median_counts_for_its_search_of_each_frame(cramped, replies, monkeypatch):
+    def seconds(fold):
+        rows = f"SELECT id, {fold}(n) OVER (PARTITION BY id ORDER BY n ROWS 9 PRECEDING) v FROM t"
+        return counted_for(cramped, f"SELECT count(*) FROM ({rows}) w WHERE v IS NULL", monkeypatch)[
+            1
+        ].seconds
+
+    monkeypatch.setattr(clock, "slowness", lambda: 1)
+    monkeypatch.setattr(engine := cramped.service._barrier._adapter, "room", engine.room._replace(memory=1e9))
+    assert seconds("median") - seconds("max") > PEOPLE * 3000e-9
+
+
 def test_a_test_with_a_line_break_is_answered(cramped, replies):
     assert cramped.exact().value(r"SELECT count(*) FROM t WHERE replace(n::text, E'\n', '') = '7'") == 1
 

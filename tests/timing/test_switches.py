@@ -8,12 +8,13 @@ from accountant import Gaussian
 from adapters import build
 from adapters.base import Control
 from adapters.tree import Call, SetOperation
-from adapters.types import BIGINT, DOUBLE, TEXT, WIDE_INTEGER, decimal
+from adapters.types import BIGINT, DOUBLE, INTEGER, INTERVAL, TEXT, WIDE_INTEGER, decimal
 from adapters.walk import walk
 from gateway.barrier import selection
 from gateway.barrier.noise import GaussianNoise
 from gateway.barrier.partitions import Ballot
 from gateway.barrier.timing import clock
+from gateway.barrier.timing.arrangement import _widened
 from gateway.barrier.timing.delay import Delay
 from gateway.barrier.timing.trees import Trees
 from gateway.barrier.timing.weights import weight
@@ -109,3 +110,24 @@ def test_integer_arithmetic_weighs_as_much_as_the_cast_that_fails_when_it_overfl
     narrowed = build.cast(build.new_column(WIDE_INTEGER), BIGINT)
     assert row(Call(BIGINT, op, (build.new_column(BIGINT), build.integer(-1)))) > row(narrowed)
     assert row(Call(BIGINT, op, (build.integer(5), build.integer(2)))) < row(narrowed)
+
+
+@pytest.mark.parametrize("op", ["div", "mod"])
+@pytest.mark.parametrize("type", [INTEGER, BIGINT, WIDE_INTEGER])
+@pytest.mark.parametrize("divisor", [3, -1, None])
+def test_whatever_divides_in_128_bits_weighs_as_much_as_a_long_division(op, type, divisor):
+    call = Call(
+        type,
+        op,
+        (build.new_column(type), build.integer(divisor, type) if divisor else build.new_column(type)),
+    )
+    is_long = any(
+        isinstance(it, Call) and it.op == op and it.type == WIDE_INTEGER for it in walk(_widened(call))
+    )
+    assert is_long == (weight(call, lambda _: 16, None).row > 500)
+    assert is_long == (type == WIDE_INTEGER or (op == "div" and type == BIGINT and divisor != 3))
+
+
+@pytest.mark.parametrize("op", ["eq", "lt", "in", "least", "nullif"])
+def test_comparing_intervals_weighs_as_much_as_normalising_them(op):
+    assert weight(Call(INTERVAL, op, (build.new_column(INTERVAL),) * 2), lambda _: 16, None).row > 150

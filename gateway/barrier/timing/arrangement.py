@@ -34,10 +34,10 @@ from adapters.tree import (
     SortKey,
     Window,
 )
-from adapters.types import BIGINT, WIDE_INTEGER
+from adapters.types import BIGINT
 from adapters.walk import free_columns, map_children, substitute, walk
 from gateway.barrier.timing.fan_out import FanOuts, Memory, equalities, remembered
-from gateway.barrier.timing.weights import BATCH, TEXT_BYTES, is_widened, weight
+from gateway.barrier.timing.weights import BATCH, TEXT_BYTES, is_widened, weight, wider
 from gateway.barrier.values import canonical
 
 _DEAR = 500  # nanoseconds for a row
@@ -248,9 +248,8 @@ def _widened(call: Call) -> Expr:
     """Integer arithmetic that cannot overflow. After one row does, DuckDB computes 2,048 one at a time."""
     if not is_widened(call):
         return call
-    type = call.type
-    wider = WIDE_INTEGER if BIGINT in (type, *(arg.type for arg in call.args)) else BIGINT
-    return build.cast(Call(wider, call.op, tuple(build.cast(arg, wider) for arg in call.args)), type)
+    type = wider(call)
+    return build.cast(Call(type, call.op, tuple(build.cast(arg, type) for arg in call.args)), call.type)
 
 
 def _split(tests: list[Expr], columns: Sequence[Column]) -> tuple[list[Expr], list[Expr]]:

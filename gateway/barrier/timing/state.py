@@ -39,6 +39,7 @@ _PADDED = 1.25  # for blocks that are not full
 _FOLD_BYTES = {"count": 0} | dict.fromkeys(
     ("sum", "min", "max", "bool_or", "bool_and"), 16
 )  # beside its value
+_FRAME_SEARCH = 4000  # for a percentile of a moving frame
 _FETCHED_VALUE = 500
 AFTER_FETCH = 3000e-9  # Python's work on a row of the result
 
@@ -96,7 +97,8 @@ class State(Memory):
             case Join():
                 return self._joined(node, each)
             case Window():
-                return Rates((each + self._ordered(width + operands),))
+                searching = self._work(_FRAME_SEARCH * sorting_folds(node))
+                return Rates((each + searching + self._ordered(width + operands),))
             case Sort() if node.order:
                 return Rates((each + self._ordered(width + operands),))
             case SetOperation() if node.operator != "union":  # a window on each side, and a join

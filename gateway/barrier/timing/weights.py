@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from adapters.limits import MAX_PADDING, MAX_TEXT_BYTES
 from adapters.tree import Call, Case, Column, Expr, Literal, Subquery
-from adapters.types import WIDE_INTEGER, Interval, Kind, Type, Value
+from adapters.types import BIGINT, WIDE_INTEGER, Interval, Kind, Type, Value
 
 TEXT_BYTES = 100  # of a private text that the delay covers in full
 _NUMBER_BYTES = 16
@@ -55,11 +55,11 @@ _TESTS = "eq ne lt le gt ge not_distinct is_null not and or is_nan"
 _RATES = {
     name: rate
     for names, rate in {
-        _TESTS: _Rate(2, 100, 0.02),
-        "in coalesce": _Rate(4, 300, 0.02),
-        "add sub mul neg abs sign cast": _Rate(8, 300),
-        "div mod floor ceil trunc sqrt least greatest nullif element": _Rate(25, 800, 0.02),
-        "round date_trunc extract ln log10 exp cbrt asin acos atan atan2": _Rate(100, 1200),
+        _TESTS: _Rate(2, 100, 0.1),
+        "in coalesce": _Rate(4, 300, 0.1),
+        "add sub mul neg abs cast": _Rate(8, 300),
+        "div mod floor ceil trunc sqrt least greatest nullif element": _Rate(25, 800, 0.1),
+        "sign round date_trunc extract ln log10 exp cbrt asin acos atan atan2": _Rate(100, 1200),
         "sin cos tan": _Rate(200, 1200),
         "length octet_length starts_with ascii chr left right substring concat concat_ws": _Rate(
             80, 2500, 1.5
@@ -76,16 +76,18 @@ _RATES = {
 }
 _OTHER = _Rate(300, 6000, 30)
 _WIDE = _Rate(30, 400)
-_WIDE_DECIMAL = _Rate(900, 1200)  # these divide by a power of ten, in 128 bits
+_LONG_DIVISION = _Rate(900, 1200)  # in 128 bits, as when a wide decimal changes its scale
 _SCALING = {"mul", "div", "mod", "round", "floor", "ceil", "trunc"}
 _FLOAT_PRODUCT = _Rate(50, 800)  # some processors are slow on numbers near zero
 _FLOAT_REMAINDER = _Rate(16_000, 800)  # a step for each binary digit between its operands
 _WIDENED = _Rate(40, 1200)
 _OVERFLOWING = _Rate(400, 1200)  # the cast back fails, and still words its error
 _OF_TIMES = _Rate(100, 1500)
+_OF_INTERVALS = _Rate(250, 1500)  # to compare two, the engine normalises both
 _FROM_TEXT = _Rate(3000, 30_000, 30)
-_TO_TEXT = _Rate(800, 8000)
+_TO_TEXT = _Rate(2000, 8000)
 _PATTERNS = {"like", "ilike", "regex", "similar", "regex_extract", "regex_replace"}
+_COMPARING = {"eq", "ne", "lt", "le", "gt", "ge", "not_distinct", "in", "least", "greatest", "nullif"}
 _SEARCHES = {"strpos", "replace", "split_part", "btrim", "ltrim", "rtrim"}
 
 
@@ -162,14 +164,20 @@ def _rate(call: Call) -> _Rate:
         return _cast_rate(call, source)
     digits = max(_decimal_digits(it.type) for it in (call, *call.args))
     if call.op in _SCALING and digits > (0 if call.op == "round" else 18):
-        return _WIDE_DECIMAL
+        return _LONG_DIVISION
+    if call.op in ("div", "mod") and call.type == WIDE_INTEGER:
+        return _LONG_DIVISION
     if call.op in ("mul", "div", "mod") and source.is_float:
         return _FLOAT_REMAINDER if call.op == "mod" else _FLOAT_PRODUCT
     if call.op in ("add", "sub", "mul", "div") and not source.is_number:
         return _OF_TIMES
+    if call.op in _COMPARING and source.kind is Kind.INTERVAL:
+        return _OF_INTERVALS
     if call.op in ("add", "sub", "mul") and (call.type.precision or 0) > 19:
         return _WIDE
     if is_widened(call):
+        if call.op == "div" and wider(call) == WIDE_INTEGER:
+            return _LONG_DIVISION
         return _OVERFLOWING if _can_overflow(call) else _WIDENED
     return _RATES.get(call.op, _OTHER)
 
@@ -187,7 +195,7 @@ def _cast_rate(call: Call, source: Type) -> _Rate:
     if can_fail and digits:
         return _Rate(2500, 1200)
     if max(digits, _decimal_digits(call.type) * source.is_float) > 18:
-        return _WIDE_DECIMAL
+        return _LONG_DIVISION
     if digits > 15 and call.type.is_float:  # more than a double holds exactly
         return _Rate(350, 300)
     return _Rate(150, 300) if can_fail else _Rate(25, 300) if digits or source.is_float else _RATES["cast"]
@@ -200,7 +208,12 @@ def _decimal_digits(type: Type) -> int:
 def is_widened(call: Call) -> bool:
     """Whether it is integer arithmetic that runs in a wider type, and is then cast back."""
     whole = all(it.type.kind is Kind.INTEGER for it in (call, *call.args))
-    return whole and call.op in ("add", "sub", "mul", "div") and call.type != WIDE_INTEGER
+    is_risky = call.op in ("add", "sub", "mul") or (call.op == "div" and _can_overflow(call))
+    return whole and is_risky and call.type != WIDE_INTEGER
+
+
+def wider(call: Call) -> Type:
+    return WIDE_INTEGER if BIGINT in (call.type, *(arg.type for arg in call.args)) else BIGINT
 
 
 def _can_overflow(call: Call) -> bool:
