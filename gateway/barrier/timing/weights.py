@@ -24,6 +24,7 @@ BATCH = 2048  # the rows that the engine passes on together
 CHAINED = 700  # for a further batch that a hash join gives
 _COPIED_BYTE = 1  # an array is copied wherever it goes, but a text only pointed to
 _CONDITIONAL = {"and", "or", "coalesce"}
+_VARIADIC = {"in", "least", "greatest", "concat", "concat_ws", *_CONDITIONAL}
 
 
 class Weight(NamedTuple):
@@ -56,7 +57,8 @@ _RATES = {
     name: rate
     for names, rate in {
         _TESTS: _Rate(2, 100, 0.1),
-        "in coalesce": _Rate(4, 300, 0.1),
+        "in": _Rate(6, 300, 0.1),
+        "coalesce": _Rate(15, 300, 0.1),
         "add sub mul neg abs cast": _Rate(8, 300),
         "div mod floor ceil trunc sqrt least greatest nullif element": _Rate(25, 800, 0.1),
         "sign round date_trunc extract ln log10 exp cbrt asin acos atan atan2": _Rate(100, 1200),
@@ -142,7 +144,7 @@ def _of_call(call: Call, args: list[Weight]) -> Weight:
         handled *= _states(call) / 8
     elif call.op in _SEARCHES:
         handled += math.prod(sizes[:2]) / 16
-    times = len(args) / 2 if call.op in ("in", "least", "greatest", "concat", "concat_ws") else 1
+    times = len(args) / 2 if call.op in _VARIADIC else 1
     row = rate.row * times + rate.byte * handled + sum(arg.row for arg in args)
     batch = rate.batch * (1 if call.op == "in" and len(args) > 8 else times) + sum(arg.batch for arg in args)
     rare, guarded = sum(arg.rare for arg in args), sum(arg.guarded for arg in args)
