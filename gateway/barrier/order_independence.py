@@ -75,6 +75,12 @@ def order_independent(node: Any) -> Any:
             hint = "Aggregate inside it, as in (SELECT max(x) FROM …), add LIMIT 1, or use a join."
             message = "a subquery over private rows could return more than one row"
             raise Refused(message, hint=hint, position=node.position)
+        case Subquery(comparison="ne", operand=Expr() as operand) if operand.type.kind is Kind.INTERVAL:
+            raise Refused(  # DuckDB raises, but only once a row gets there
+                "intervals in private data cannot be compared by <> ANY or = ALL with a subquery",
+                hint="Compare numbers instead, such as extract(epoch FROM the_interval).",
+                position=node.position,
+            )
         case Subquery():  # it runs once for all equal outer values, in the first one's spelling
             spelled = {column: canonical(column) for column in free_columns(node.relation)}
             return replace(node, relation=substitute(node.relation, spelled))

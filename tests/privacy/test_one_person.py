@@ -231,3 +231,15 @@ def test_set_operations_keep_no_ones_spelling(gateways):
     spans = "SELECT pid, age * interval '1 day' v FROM people"
     with pytest.raises(Refused, match="interval"):
         gateways[0].analyst().ask(f"SELECT count(v) FROM ({spans} EXCEPT ALL {spans} WHERE smokes) t")
+
+
+@pytest.mark.parametrize("test", ["<> ANY", "= ALL", "= ANY", "<> ALL", "< ANY", ">= ALL"])
+def test_no_comparison_of_intervals_fails_only_when_a_row_reaches_it(gateways, test):
+    analyst, spans = gateways[0].analyst(), "(SELECT k * interval '1 day' FROM generate_series(1, 3) k)"
+    sql = f"SELECT count(*) FROM people WHERE (age * interval '1 day' {test} {spans}) IS NULL"
+    if test in ("<> ANY", "= ALL"):
+        with pytest.raises(Refused, match="intervals in private data"):
+            analyst.ask(sql)
+        assert analyst.spent == 0
+    else:
+        assert analyst.value(sql) >= 0
