@@ -49,6 +49,7 @@ COLUMNS = {  # `h` is a large random number
     "vast": "(h::hugeint * 5000000000000000000)::decimal(38, 0)",
     "ts": "TIMESTAMP '0100-01-01' + to_seconds((h % 300000000000)::bigint)",
     "day": "DATE '0100-01-01' + (h % 3000000)::int",
+    "hex": "md5(i::text) || md5((-i)::text) || md5(h::text)",
     "s": "repeat('é', 33) || md5(i::text)",
 }
 PEOPLE = 100_000  # in one block of rows, so that one thread does all that it can be made to
@@ -179,7 +180,9 @@ OPERATIONS = """
     btrim(s, 'é0123456789'); replace(s, 'é', 'ab'); translate(s, 'éa', 'bç'); split_part(s, 'é', 30)
     strpos(s, 'ééb'); s LIKE '%é%é%é%x'; s ILIKE '%É_é%x'; s ~* 'é+[a-f]*x'; lpad(s, 99, 'é')
     regexp_replace(s, '.', 'ab', 'g'); substring(s FROM '(é*)(.*)x?$'); s IN ('a', 'b', 'c')
-    starts_with(s, 'éé')
+    starts_with(s, 'éé'); trunc(d, -1); wide::text::numeric(20, 2); lower(lpad(s, 1)); hex ~ '[0-7].{5}z'
+    hex ~ '[0-7].{20}z'; hex ~ '1......é'; hex LIKE '%1______é%'; hex LIKE '%1____________________é%'
+    hex SIMILAR TO '%[0-7]________z%'; regexp_replace(hex, '[0-7].{5}', 'x', 'g')
 """
 NUMBERS = ("i", "big", "d", "wide", "vast", "f", "huge", "tiny")
 LITERALS = ("3", "(-1)", "3000000000", "7.3")  # an operation may take another way when it knows an operand
@@ -218,8 +221,14 @@ NESTED = {  # these are so cheap that the rates of the rest of a statement would
     for value in NUMBERS
 }
 NAMED = COMPARISONS | NESTED
+
+
+def _escaped(text):
+    return text.replace("{", "{{").replace("}", "}}")
+
+
 SINGLE = {  # on the table's own rows, so that no other step's rate hides theirs
-    name: f"SELECT count(*) FROM people WHERE ({NAMED.get(name, name)}) IS NULL OR n = {{attempt}}"
+    name: f"SELECT count(*) FROM people WHERE ({_escaped(NAMED.get(name, name))}) IS NULL OR n = {{attempt}}"
     for name in (*ARITHMETIC, *NAMED, *re.split(r"; |\n +", OPERATIONS.strip()))
 }
 

@@ -48,6 +48,7 @@ class Regex:
     groups: int
     one_reading: bool  # whether the first match that RE2 finds is the longest, which PostgreSQL takes
     may_be_empty: bool  # exact only with one reading
+    loose: int = 0  # its parts that can match in several ways, each of which can double RE2's states
 
 
 def like_parts(pattern: str, escape: str) -> list[str | Wildcard]:
@@ -92,6 +93,8 @@ def regex(pattern: str, flags: str = "") -> Regex:
     r"""
     >>> regex(r"\ya\d+", "i").text
     '(?s)\\b[Aa][0-9]+'
+    >>> [regex(it).loose for it in ("abc", "a|b|c", r"^\w+@[a-z]+$", "a?b*", "(a|b.){3}")]
+    [0, 1, 2, 2, 6]
     """
     _check(pattern, "")
     if set(flags) - set("ic"):
@@ -106,7 +109,7 @@ def regex(pattern: str, flags: str = "") -> Regex:
         raise _invalid("parentheses () not balanced")
     if size > MAX_PATTERN:
         raise _invalid("regular expression is too complex")
-    return Regex(f"(?s){text}", reader.groups, reader.one_reading, reader.may_be_empty)
+    return Regex(f"(?s){text}", reader.groups, reader.one_reading, reader.may_be_empty, reader.loose)
 
 
 def extracting_regex(pattern: str, flags: str = "") -> Regex:
@@ -161,7 +164,7 @@ class _Reader:
 
     def __init__(self, pattern: str, *, blind: bool) -> None:
         self.rest = pattern
-        self.groups = 0
+        self.groups = self.loose = 0
         self.one_reading = True
         self.may_be_empty = True
         self._blind = blind
@@ -176,15 +179,19 @@ class _Reader:
     def choices(self, depth: int) -> tuple[str, int]:
         if depth > _MAX_GROUP_DEPTH:
             raise _invalid("regular expression is too complex")
-        text, size = "", 0
+        text, size, is_choice = "", 0, False
         while self.rest and self.rest[0] != ")":
             if self._accept("|"):
-                part, atoms, self.one_reading = "|", 1, False
+                part, atoms, self.one_reading, is_choice = "|", 1, False, True
             elif anchor := next((name for name in _ANCHORS if self._accept(name)), None):
                 part, atoms = _ANCHORS[anchor], 1
             else:
-                part, atoms = self._repeated(*self._atom(depth))
+                before = self.loose
+                atom, once = self._atom(depth)
+                part, atoms = self._repeated(atom, once)
+                self.loose = before + max(self.loose - before, part != atom) * (atoms // once)
             text, size = text + part, size + atoms
+        self.loose += is_choice
         return text, max(size, 1)
 
     def _atom(self, depth: int) -> tuple[str, int]:
@@ -199,18 +206,24 @@ class _Reader:
             if not self._accept(")"):
                 raise _invalid("parentheses () not balanced")
             return f"{opening}{text})", size
-        if self._accept("["):
-            return self._brackets(), 1
-        if self._accept("."):
-            return ".", 1
-        for letter, name in _SHORTHANDS.items():
-            for spelled, negation in ((letter, ""), (letter.upper(), "^")):
-                if self._accept("\\" + spelled):
-                    return f"[{negation}{_CLASSES[name]}]", 1
+        if found := self._class():
+            self.loose += 1
+            return found, 1
         character = self._character()
         if self._blind and character in string.ascii_letters:
             return f"[{character.upper()}{character.lower()}]", 1
         return _plain(character), 1
+
+    def _class(self) -> str | None:
+        if self._accept("["):
+            return self._brackets()
+        if self._accept("."):
+            return "."
+        for letter, name in _SHORTHANDS.items():
+            for spelled, negation in ((letter, ""), (letter.upper(), "^")):
+                if self._accept("\\" + spelled):
+                    return f"[{negation}{_CLASSES[name]}]"
+        return None
 
     def _repeated(self, atom: str, size: int) -> tuple[str, int]:
         repeat = _REPEAT.match(self.rest)

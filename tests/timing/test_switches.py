@@ -7,7 +7,8 @@ import pytest
 from accountant import Gaussian
 from adapters import build
 from adapters.base import Control
-from adapters.tree import Call, SetOperation
+from adapters.limits import MAX_TEXT_BYTES
+from adapters.tree import Call, Literal, SetOperation
 from adapters.types import BIGINT, DOUBLE, INTEGER, INTERVAL, TEXT, WIDE_INTEGER, decimal
 from adapters.walk import walk
 from gateway.barrier import selection
@@ -126,6 +127,38 @@ def test_whatever_divides_in_128_bits_weighs_as_much_as_a_long_division(op, type
     )
     assert is_long == (weight(call, lambda _: 16, None).row > 500)
     assert is_long == (type == WIDE_INTEGER or (op == "div" and type == BIGINT and divisor != 3))
+
+
+def on_text(op, *literals, type=TEXT):
+    call = Call(type, op, (build.new_column(TEXT), *(Literal(TEXT, it) for it in literals)))
+    return weight(call, lambda _: 100, None)
+
+
+@pytest.mark.parametrize(
+    ("op", "pattern", "option"),
+    [
+        ("like", "%a{_}z%", "\\"),
+        ("ilike", "%a{_}z%", "\\"),
+        ("similar", "%a{_}z%", "\\"),
+        ("regex", "a{dots}z", ""),
+        ("regex", "a(a|b){{{n}}}z", ""),
+        ("regex_replace", "a[ab]{{{n}}}z", "x"),
+    ],
+)
+def test_a_pattern_with_too_many_states_to_cache_weighs_a_new_state_for_each_byte(op, pattern, option):
+    few, many = (on_text(op, pattern.format(_="_" * n, dots="." * n, n=n), option).row for n in (3, 20))
+    assert few < 50_000 and many > 150_000
+
+
+def test_a_text_that_is_built_and_then_dropped_counts_in_full():
+    long = on_text("regex_replace", "a", "𝄞" * 100, "g")
+    assert long.held > 100 * 400 and long.size == MAX_TEXT_BYTES
+
+
+def test_long_divisions_that_the_types_do_not_show_weigh_as_much():
+    cut = build.apply("trunc", build.new_column(decimal(18, 4)), build.integer(-1))
+    assert weight(cut, lambda _: 16, None).row > 500
+    assert on_text("cast", type=decimal(20, 2)).row > 30_000 > on_text("cast", type=decimal(18, 2)).row
 
 
 @pytest.mark.parametrize("op", ["eq", "lt", "in", "least", "nullif"])

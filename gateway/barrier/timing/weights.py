@@ -12,6 +12,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from adapters.limits import MAX_PADDING, MAX_TEXT_BYTES
+from adapters.notation import patterns
 from adapters.tree import Call, Case, Column, Expr, Literal, Subquery
 from adapters.types import BIGINT, WIDE_INTEGER, Interval, Kind, Type, Value
 
@@ -35,6 +36,7 @@ class Weight(NamedTuple):
     guarded: float = 0  # the part of `batch` that is in `rare` too
     held: float = 0  # the bytes of a row in all the values that are made on the way
     raising: float = 0  # for each row, if every row raises
+    dearest: tuple[float, str] = (0, "")  # the operation with the greatest part in `row`, and that part
 
     def at_worst(self, batch_rows: float) -> float:
         """For each of everybody's rows, in batches of so many."""
@@ -68,9 +70,10 @@ _RATES = {
         ),
         "md5": _Rate(200, 2500, 3),
         "strpos like btrim ltrim rtrim lpad rpad": _Rate(200, 2500, 8),
-        "lower upper ilike replace translate split_part": _Rate(400, 8000, 30),
+        "replace split_part": _Rate(400, 8000, 30),
+        "lower upper ilike translate": _Rate(1500, 8000, 30),
         "regex similar regex_extract regex_replace": _Rate(600, 8000, 40),
-        "to_char": _Rate(500, 20_000, 25),
+        "to_char": _Rate(500, 20_000, 50),
         "reverse initcap parse_time format_number": _Rate(2000, 40_000, 250),
         "to_zone from_zone": _Rate(1200, 4000),
     }.items()
@@ -87,9 +90,13 @@ _OVERFLOWING = _Rate(400, 1200)  # the cast back fails, and still words its erro
 _OF_TIMES = _Rate(100, 1500)
 _OF_INTERVALS = _Rate(250, 1500)  # to compare two, the engine normalises both
 _FROM_TEXT = _Rate(3000, 30_000, 30)
+_TO_WIDE_DECIMAL = _Rate(40_000, 30_000, 30)  # from text: a long division for each digit too many
 _TO_TEXT = _Rate(2000, 8000)
 _PATTERNS = {"like", "ilike", "regex", "similar", "regex_extract", "regex_replace"}
 _COMPARING = {"eq", "ne", "lt", "le", "gt", "ge", "not_distinct", "in", "least", "greatest", "nullif"}
+_MOST_LOOSE = 6  # parts of a pattern, for RE2's cache to hold all its states
+_NEW_STATE, _STATE_PART = 1000, 40  # past that, for each byte of the text
+_CAPPED_AFTERWARDS = {"concat", "concat_ws", "regex_replace"}
 _SEARCHES = {"strpos", "replace", "split_part", "btrim", "ltrim", "rtrim"}
 
 
@@ -116,6 +123,7 @@ def weight(expr: Expr, size_of: Callable[[Column], float], rows_of: Callable[[Su
                     size,
                     held=size + sum(it.held for it in (*tests, *results)),
                     raising=sum(it.raising for it in (*tests, *results)),
+                    dearest=max(it.dearest for it in (*tests, *results)),
                 )
             case Subquery():
                 own = visit(part.operand) if part.operand else Weight()
@@ -153,11 +161,16 @@ def _of_call(call: Call, args: list[Weight]) -> Weight:
         skippable = sum(sure) - (sure[0] if call.op == "coalesce" else min(sure))
         rare, guarded = rare + skippable, guarded + skippable
     row += _COPIED_BYTE * sum(one.size for one, arg in zip(args, call.args, strict=True) if arg.type.element)
+    if call.op in _PATTERNS and _loose_parts(call) > _MOST_LOOSE:
+        row += sizes[0] * (_NEW_STATE + _STATE_PART * _states(call))
     raising = sum(arg.raising for arg in args)
+    dearest = max([(row - sum(arg.row for arg in args), call.op), *(arg.dearest for arg in args)])
     if _can_raise(call):
         rare, raising = rare + _FAILURE + BATCH * (batch + row), 2 * raising + _RAISE + batch + row
     held = max(size, *sizes, 0) * (2 + rate.byte / 8)  # the dearer operations take a text apart
-    return Weight(row, batch, rare, size, guarded, held + sum(arg.held for arg in args), raising)
+    if call.op in _CAPPED_AFTERWARDS:
+        size = min(size, max(sizes[0], MAX_TEXT_BYTES))
+    return Weight(row, batch, rare, size, guarded, held + sum(arg.held for arg in args), raising, dearest)
 
 
 def _rate(call: Call) -> _Rate:
@@ -165,7 +178,7 @@ def _rate(call: Call) -> _Rate:
     if call.op == "cast":
         return _cast_rate(call, source)
     digits = max(_decimal_digits(it.type) for it in (call, *call.args))
-    if call.op in _SCALING and digits > (0 if call.op == "round" else 18):
+    if call.op in _SCALING and digits > (0 if call.op in ("round", "trunc") else 18):
         return _LONG_DIVISION
     if call.op in ("div", "mod") and call.type == WIDE_INTEGER:
         return _LONG_DIVISION
@@ -187,7 +200,8 @@ def _rate(call: Call) -> _Rate:
 def _cast_rate(call: Call, source: Type) -> _Rate:
     if Kind.TEXT in (source.kind, call.type.kind):
         whole = _Rate(120, 1000) if source.kind is Kind.INTEGER else _TO_TEXT
-        return _FROM_TEXT if source.kind is Kind.TEXT else whole
+        read = _TO_WIDE_DECIMAL if _decimal_digits(call.type) > 18 else _FROM_TEXT
+        return read if source.kind is Kind.TEXT else whole
     if not source.is_number:
         return _Rate(20, 300)
     digits, fitting = _decimal_digits(source), (call.type.precision or 0) - (call.type.scale or 0)
@@ -225,6 +239,7 @@ def _can_overflow(call: Call) -> bool:
 
 
 def _size(call: Call, sizes: list[float]) -> float:
+    """Of the value as it is built, even if it is then dropped for its length."""
     if call.type.kind not in (Kind.TEXT, Kind.ARRAY):
         return _NUMBER_BYTES
     match call.op:
@@ -233,10 +248,11 @@ def _size(call: Call, sizes: list[float]) -> float:
         case "lpad" | "rpad":
             return 4 * min(_magnitude(call.args[1]), MAX_PADDING)
         case "concat" | "concat_ws":
-            return min(sum(sizes) + sizes[0] * len(sizes) * (call.op == "concat_ws"), MAX_TEXT_BYTES)
+            return sum(sizes) + sizes[0] * len(sizes) * (call.op == "concat_ws")
         case "replace" | "regex_replace":
             new = sizes[2] - _NUMBER_BYTES * isinstance(call.args[2], Literal)
-            return max(sizes[0], min(sizes[0] * max(1, new), MAX_TEXT_BYTES))
+            most = MAX_TEXT_BYTES if call.op == "replace" else math.inf
+            return max(sizes[0], min(sizes[0] * max(1, new), most))
         case "array":
             return sum(sizes) + _NUMBER_BYTES * len(sizes)
         case "translate" | "to_char" | "format_number":
@@ -248,6 +264,17 @@ def _states(call: Call) -> float:
     text = str(call.args[1].value) if isinstance(call.args[1], Literal) else ""
     counts = re.findall(r"\{(?:\d*,)?(\d+),?\}", text) if "like" not in call.op else []
     return max(8, len(text) * min(math.prod(max(1, int(count)) for count in counts), 1000))
+
+
+def _loose_parts(call: Call) -> int:
+    match call.op, call.args[1:]:
+        case "like" | "ilike", (Literal(value=str(text)), Literal(value=str(escape))):
+            return patterns.like_parts(text, escape).count(patterns.Wildcard.ONE)
+        case "similar", (Literal(value=str(text)), Literal(value=str(escape))):
+            return patterns.similar_regex(text, escape).loose
+        case _, (Literal(value=str(text)), *_) if call.op.startswith("regex"):
+            return patterns.regex(text).loose
+    return 0
 
 
 def _can_raise(call: Call) -> bool:
