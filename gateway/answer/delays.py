@@ -32,7 +32,16 @@ if TYPE_CHECKING:
 
 Spending = list[tuple[Fraction, Days]]  # amounts in the rule's currency, and the days that each reads
 
+_SQL_NAMES = {
+    **dict.fromkeys(("regex", "regex_extract", "regex_replace"), "the regular expression"),
+    **dict.fromkeys(("like", "ilike", "similar"), "the pattern"),
+    "format_number": "to_char",
+    "parse_time": "to_date or to_timestamp",
+    "in": "IN",
+    "cast": "the cast",
+}
 _TO_SPARE = 1.05
+_LEAST_EPSILON = 1e-9  # to name, where δ alone would cover the price
 _MOST_FILLED = 0.75  # of the memory that is left, so that there is room for the rows
 
 
@@ -88,7 +97,7 @@ def _scans(runs: Runs, batch: QueryBatch, rows: Relation) -> Iterator[tuple[int,
 
 
 def check_wait(statement: PlannedStatement, batches: Iterable[QueryBatch]) -> None:
-    """Refuse to read the batches if the delay could pass the time limit, or the ballast fill the memory."""
+    """Refuse to read the batches if the delay could exceed the time limit, or the ballast fill the memory."""
     if not (runs := statement.gate.runs) or not (scan := _foreseen(statement, runs, batches)).work.seconds:
         return
     if scan.fixed > _MOST_FILLED * runs.memory:
@@ -103,14 +112,15 @@ def check_wait(statement: PlannedStatement, batches: Iterable[QueryBatch]) -> No
     if max(too_long, too_large) <= 1:
         return
     if too_long > 1:
-        adds, key = f"{figure(1000 * scan.work.seconds)} ms", "statement_seconds"
+        adds, setting = f"{figure(1000 * scan.work.seconds)} ms", "statement_seconds"
         problem = (
-            f"the delay that hides the time of this scan would be about {figure(wait * delay.usual)} s "
-            f"at this price, and could pass the time limit of {limit:g} s"
+            f"at this price, the delay that hides the time of this scan could reach "
+            f"{figure(wait * delay.longest)} s, and the time limit is {figure(limit)} s"
         )
     else:
-        adds, key = megabytes(scan.work.peak), "memory_limit"
         needed = scan.fixed + too_large * (runs.memory - scan.fixed)
+        # The rows need room too, and a larger engine has more threads.
+        adds, setting = megabytes(scan.work.peak), f"memory_limit to {megabytes(2 * needed)}"
         problem = (
             f"at this price, hiding how much memory this scan takes needs at least {megabytes(needed)}, "
             f"and the engine has {megabytes(runs.memory)}"
@@ -119,7 +129,11 @@ def check_wait(statement: PlannedStatement, batches: Iterable[QueryBatch]) -> No
     if scan.multiplier:
         why = f"{scan.multiplier} can give one person {scan.rows:,.0f} rows"
         forms = "Join on a key, use a shorter series, or aggregate each person's rows before the join"
-    forms += f". The owner can state a lower max_rows, or raise server.{key}"
+    elif scan.operation and too_long > 1:
+        name = _SQL_NAMES.get(scan.operation, scan.operation)
+        why += f", above all through {name}"
+        forms = f"Aggregate in a subquery first, and apply {name} to its groups"
+    forms += f". The owner can state a lower max_rows, or raise server.{setting}"
     price = _price_that_works(runs, statement.context.budget, max(too_long, too_large), 2 * too_large)
     raise TooLarge(f"{problem}: {why}", hint=f"{forms}. {price}", position=scan.position)
 
@@ -136,9 +150,11 @@ def _price_that_works(runs: Runs, budget: Budget, excess: float, roomy: float) -
     if least > budget.capacity:
         return "No price within this budget would do."
     amount = max(least, better) if 2 * better <= budget.capacity else least
+    epsilon = min(_rounded_up(max(budget.epsilon_at(amount), _LEAST_EPSILON)), float(budget.epsilon))
+    share = replace(budget, epsilon=Fraction(epsilon)).capacity / budget.capacity
     return (
-        f"Or pay {math.ceil(100 * amount / budget.capacity)}% of the budget, "
-        f"with /*+ epsilon({_rounded_up(budget.epsilon_at(amount)):g}) */."
+        f"Or, at the risk of losing the charge if the table is too large to scan in time, "
+        f"pay {min(100, math.ceil(100 * share))}% of the budget, with /*+ epsilon({epsilon:g}) */."
     )
 
 

@@ -3,6 +3,7 @@ import threading
 import pytest
 
 from adapters.duckdb.usage import Room
+from gateway.barrier.timing import clock
 from gateway.barrier.timing.delay import Delay
 from tests.support.gateway import CLINIC, copied, serving
 
@@ -28,5 +29,6 @@ class Waits:
 
 @pytest.fixture
 def waits(monkeypatch):
+    monkeypatch.setattr(clock, "slowness", lambda: 1)  # or a busy machine would change what is refused
     monkeypatch.setattr(Delay, "drawn", found := Waits())
     return found

@@ -170,6 +170,26 @@ def test_a_place_is_held_until_the_delay_ends_but_no_cursor(tmp_path, waits):
         assert other.spent == 0
 
 
+def test_a_refusal_names_the_operation_that_takes_the_time_and_a_form_that_works(clinic, waits):
+    analyst, value = clinic.analyst(queries=20_000), "initcap(lpad(cost::text, 900, 'a b'))"
+    with pytest.raises(TooLarge, match="above all through initcap") as refusal:
+        analyst.ask(f"SELECT {value}, count(*) FROM visits GROUP BY 1")
+    assert "apply initcap to its groups" in refusal.value.hint and analyst.spent == 0
+    assert analyst.ask(f"SELECT {value}, n FROM (SELECT cost, count(*) n FROM visits GROUP BY 1) t").columns
+
+
+@pytest.mark.parametrize("rows", [60_000, 80_000, 100_000])
+def test_a_refusal_quotes_no_less_than_its_price_costs(clinic, waits, rows):
+    analyst, sql = (
+        clinic.analyst(),
+        f"SELECT count(*) FROM visits, generate_series(1, {rows}) a WHERE cost > a",
+    )
+    with pytest.raises(TooLarge) as refusal:
+        analyst.ask(sql)
+    ((quoted, price),) = re.findall(r"pay (\d+)% of the budget, with (.*)\.", refusal.value.hint)
+    assert int(quoted) - 1 < 100 * analyst.ask(f"EXPLAIN {price} {sql}").quote.share <= int(quoted)
+
+
 def test_what_would_wait_too_long_is_refused_free_with_a_price_that_works(clinic, waits):
     analyst = clinic.analyst()
     sql = "SELECT count(*) FROM visits, generate_series(1, 100000) a WHERE cost + a > 5"
@@ -179,7 +199,7 @@ def test_what_would_wait_too_long_is_refused_free_with_a_price_that_works(clinic
         analyst.ask(sql)
     (hint,) = re.findall(r"/\*\+ epsilon\(.*?\) \*/", refusal.value.hint)
     assert analyst.ask(f"EXPLAIN {hint} {sql}").quote.delay < clinic.service.policy.server.statement_seconds
-    with pytest.raises(TooLarge, match="would be about"):
+    with pytest.raises(TooLarge, match="could reach"):
         analyst.ask(fresh(), epsilon="1e-9")
     with pytest.raises(TooLarge, match="of memory"):
         clinic.exact().ask(f"{sql.replace('count(*)', 'median(least(cost + a, 9e5))')}")
@@ -218,7 +238,7 @@ def test_a_check_in_an_open_epoch_is_refused_free_if_it_would_wait_too_long(clin
     assert quote.share < 0.005 and quote.delay > 0  # it would pay for delays alone
     spent = analyst.spent
     monkeypatch.setattr(Delay, "longest", FOR_EVER)
-    with pytest.raises(TooLarge, match="could pass the time limit"):
+    with pytest.raises(TooLarge, match="and the time limit is"):
         analyst.ask(slow, mechanism="ladder")
     assert analyst.spent == spent
 

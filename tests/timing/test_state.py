@@ -123,6 +123,7 @@ def test_a_price_too_low_to_hide_the_memory_is_refused_free_with_one_that_works(
     with pytest.raises(TooLarge, match=r"hiding how much memory.*join to generate_series") as refusal:
         analyst.ask(sql)
     assert analyst.spent == 0
+    assert "raise server.memory_limit to" in refusal.value.hint
     price = refusal.value.hint.partition("with ")[2].rstrip(".")
     assert analyst.ask(f"EXPLAIN {price} {sql}").quote.delay > 0
 
@@ -298,6 +299,16 @@ def test_the_owners_check_names_the_memory_that_a_scan_may_need(cramped, replies
     monkeypatch.setattr(cramped.service._barrier, "_waits", False)
     with pytest.raises(TooLarge, match=r"needs up to \d+ MB, and server.memory_limit gives it 60 MB"):
         cramped.analyst(10).ask(groups(PEOPLE))
+
+
+def test_the_owners_check_counts_the_delay_toward_the_time_limit(cramped, replies, monkeypatch):
+    """The counted time and the delay each fit alone."""
+    monkeypatch.setattr(cramped.service._barrier, "_waits", False)
+    monkeypatch.setattr(Load, "lag", lambda _: 0.6 * TIME_LIMIT)
+    assert cramped.analyst(10).ask(groups(10)).rows
+    monkeypatch.setattr(clock.Clock, "scales", lambda _, delay, added: (0.6 * TIME_LIMIT / delay.longest, 0))
+    with pytest.raises(TooLarge, match=r"counts as 18\d s, and up to 36\d s with its delay"):
+        cramped.analyst(10).ask(groups(10))
 
 
 def test_a_small_engine_has_few_threads():

@@ -170,15 +170,21 @@ class Clock:
         most = used + (ballast * delay.longest if delay else 0)
         needed = f"up to {megabytes(most)}" if math.isfinite(most) else "more"
         shortage = f"the scan needs {needed}, and server.memory_limit gives it {megabytes(memory)}"
+        longest = seconds + lag + (wait * delay.longest if delay else 0)
+        slow = (
+            f"the scan counts as {figure(seconds + lag)} s, and up to {figure(longest)} s with its delay, "
+            f"but server.statement_seconds is {limit:g}"
+        )
         if not (delay and self.waits):
-            slow = f"the scan counts as {figure(seconds + lag)} s, and server.statement_seconds is {limit:g}"
-            return seconds, shortage if most > memory else slow * (lag > 0 and seconds + lag > limit)
+            return seconds, shortage if most > memory else slow * (longest > max(seconds, limit))
         if used > memory or (ballast and used + ballast * delay.drawn_for_memory() > memory):
             log.warning("a statement will time out for lack of memory: %s", shortage)
             return _rounded_up(seconds, limit), shortage
         if _is_uncounted(run):  # its real time would show
             return _rounded_up(seconds, limit), "the scan failed"
         seconds += lag + wait * delay.drawn()
+        if seconds > limit:
+            log.warning("a statement will time out: %s", slow)
         # Only now: a padded scan's time would jump.
         return _rounded_up(seconds, self._pad_seconds) if self._pad_seconds else seconds, ""
 

@@ -21,6 +21,7 @@ from gateway.barrier.timing.work import Model
 from gateway.policy.schema import Schema
 
 _LIVE = 10  # times as slow: these engines go row by row, and guard every operation in SQL
+_DEAR = 3000  # nanoseconds for a row, past which a refusal names the operation
 _LIVE_ROOM = Room(memory=8e9, disk=1e11, threads=0)  # a guess, which only limits what one person adds
 
 
@@ -32,6 +33,7 @@ class Bound(NamedTuple):
     rows: float = 0  # the most that they have at any step
     multiplier: str | None = None  # the part that multiplies those most
     position: int | None = None
+    operation: str | None = None  # one that takes much of the time
 
     def then(self, later: Bound) -> Bound:
         """For one tree after another. A refusal tells of the one that takes longer."""
@@ -50,7 +52,7 @@ class Trees:
         self.slowness, self.room = slowness * (1 if room else _LIVE), room or _LIVE_ROOM
         self._fan_outs = fan_outs = FanOuts(schema, public_rows)
         self._decorrelation, self._arrangement = Decorrelation(fan_outs), Arrangement(fan_outs)
-        widths = Widths(fan_outs, self._longest_text)
+        self._widths = widths = Widths(fan_outs, self._longest_text)
         self._state = state = State(fan_outs, widths, self.room, self.slowness)
         self._gauges, self._anchoring = Gauges(fan_outs, state), Anchoring(fan_outs)
         self._model = Model(fan_outs, widths, state)
@@ -82,13 +84,18 @@ class Trees:
 
         join = max((node for node, _ in steps if isinstance(node, Join)), key=growth, default=None)
         if join is None or not growth(join) > 1:
-            return Bound(work, fixed, most)
+            return Bound(work, fixed, most, operation=self._dearest(steps, work))
         sources = [node for node in walk(join.right) if isinstance(node, Scan | Series)]
         names = dict.fromkeys(
             f'"{it.table}"' if isinstance(it, Scan) else "generate_series" for it in sources
         )
         position = next((it.position for it in sources if isinstance(it, Scan)), None)
         return Bound(work, fixed, most, f"the join to {' and '.join(names) or 'a list of values'}", position)
+
+    def _dearest(self, steps: list[tuple[Relation, Work]], work: Work) -> str | None:
+        node, own = max(steps, key=lambda step: step[1].seconds)
+        nanoseconds, name = max((it.dearest for it in self._widths.weights(node)), default=(0, ""))
+        return name if nanoseconds > _DEAR and 2 * own.seconds > work.seconds else None
 
     def _arranged(self, tree: Relation) -> Relation:
         return cast(Relation, self._arrangement.of(self._decorrelation.of(tree)))
