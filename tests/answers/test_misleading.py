@@ -110,7 +110,7 @@ def test_a_declared_limit_is_told_where_it_may_cut_and_nowhere_else(events):
 @pytest.mark.parametrize("day", ["ts::date", "date_trunc('day', ts)"])
 def test_a_session_lasts_from_nothing_to_its_day(events, length, day):
     sql = f"SELECT avg({length}) FROM (SELECT id, {day}, min(ts) s, max(ts) e FROM t GROUP BY 1, 2) p"
-    assert events.exact().value(sql) == pytest.approx(202, abs=5)
+    assert events.exact(queries=100).value(sql) == pytest.approx(202, abs=5)
     for epsilon in range(1, 9):
         result = events.analyst(epsilon).ask(sql)
         assert 0 <= result.rows[0][0] <= 86_400 and 0 < result.margins[0][0] <= 86_400

@@ -41,12 +41,17 @@ def answer(analyst, sql, **settings):
     return keys, values, margins
 
 
-@pytest.mark.parametrize("name", PAIRS)
-def test_pair(shop, name):
-    bounds = "best" if name in UNDER_BEST else "declared"
-    first, second = (answer(shop.analyst(4, queries=20), sql, bounds=bounds) for sql in PAIRS[name])
+def margin_ratios(shop, name, epsilon, bounds):
+    first, second = (answer(shop.analyst(epsilon, queries=20), sql, bounds=bounds) for sql in PAIRS[name])
     (keys, values, margins), (same_keys, same_values, others) = first, second
     assert keys == same_keys
     assert (abs(values - same_values) <= margins + others).all()
-    ratios = margins.mean(axis=0) / others.mean(axis=0)
+    return margins.mean(axis=0) / others.mean(axis=0)
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_pair(shop, name):
+    # A limit that is found with noise moves a margin by a fifth in about one answer of ten.
+    bounds, draws = ("best", 9) if name in UNDER_BEST else ("declared", 1)
+    ratios = np.median([margin_ratios(shop, name, 4 - at / 1000, bounds) for at in range(draws)], axis=0)
     assert max(*ratios, *(1 / ratios)) <= APART.get(name, 1.2)

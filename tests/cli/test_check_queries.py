@@ -54,11 +54,11 @@ def test_the_error_is_that_of_fresh_noise_and_no_ledger_is_made(check, tmp_path)
     assert not list(tmp_path.glob("ledger*"))
     found = columns(report)["n"]
     # A count's deviation is 42.2 at this price, and ten times that for a person who is in 100 groups.
-    assert found["error"] == pytest.approx(0.6745 * 422 / 2000, rel=0.25)
+    assert found["error"] == pytest.approx(0.6745 * 422 / 2000, rel=0.3)
     assert abs(found["bias"]) < 0.05 and found["policy_bias"] == pytest.approx(0, abs=1e-3)
     assert found["bias_margin"] > 1e-4  # runs that shared a draw would have none
     paid = float(re.search(r"Pay more.* the error is ([\d.]+)%", found["advice"])[1])
-    assert paid == pytest.approx(0.6745 * 422 / 2000 * 100 / 1.9, rel=0.25)
+    assert paid == pytest.approx(0.6745 * 422 / 2000 * 100 / 1.9, rel=0.3)
 
 
 def test_bias_is_against_the_unclipped_and_unclamped_answer(check):

@@ -85,7 +85,7 @@ def audited(name, rounds, risk):
 
 @pytest.mark.parametrize("name", AUDITS)
 def test_the_gateway_keeps_within_its_charge(name):
-    finding = audited(name, 1, 1e-7)
+    finding = audited(name, 3 if name == "laplace" else 1, 1e-7)  # an ε takes more trials to show
     assert finding.charged > 0 and not finding.leaks
     if finding.trials >= 2000 and finding.unit != "δ":
         assert finding.measured > 0
