@@ -68,7 +68,7 @@ def test_a_client_that_hangs_up_leaves_no_answer(server):
 
 def test_a_statement_timeout_that_the_delay_would_pass_is_a_free_refusal(server):
     before = server.share_spent()
-    with server.connect() as connection, pytest.raises(psycopg.Error, match="time limit of 5 s"):
+    with server.connect() as connection, pytest.raises(psycopg.Error, match="time limit is 5 s"):
         connection.execute("SET statement_timeout = '5s'")
         connection.execute(LONG_WAIT.format(502))
     assert server.share_spent() == before
