@@ -94,7 +94,7 @@ def regex(pattern: str, flags: str = "") -> Regex:
     >>> regex(r"\ya\d+", "i").text
     '(?s)\\b[Aa][0-9]+'
     >>> [regex(it).loose for it in ("abc", "a|b|c", r"^\w+@[a-z]+$", "a?b*", "(a|b.){3}")]
-    [0, 1, 2, 2, 6]
+    [0, 2, 2, 2, 6]
     """
     _check(pattern, "")
     if set(flags) - set("ic"):
@@ -179,10 +179,10 @@ class _Reader:
     def choices(self, depth: int) -> tuple[str, int]:
         if depth > _MAX_GROUP_DEPTH:
             raise _invalid("regular expression is too complex")
-        text, size, is_choice = "", 0, False
+        text, size, bars = "", 0, 0
         while self.rest and self.rest[0] != ")":
             if self._accept("|"):
-                part, atoms, self.one_reading, is_choice = "|", 1, False, True
+                part, atoms, self.one_reading, bars = "|", 1, False, bars + 1
             elif anchor := next((name for name in _ANCHORS if self._accept(name)), None):
                 part, atoms = _ANCHORS[anchor], 1
             else:
@@ -191,7 +191,7 @@ class _Reader:
                 part, atoms = self._repeated(atom, once)
                 self.loose = before + max(self.loose - before, part != atom) * (atoms // once)
             text, size = text + part, size + atoms
-        self.loose += is_choice
+        self.loose += bars.bit_length()  # eight branches are as three choices of two
         return text, max(size, 1)
 
     def _atom(self, depth: int) -> tuple[str, int]:

@@ -150,6 +150,11 @@ def test_a_pattern_with_too_many_states_to_cache_weighs_a_new_state_for_each_byt
     assert few < 50_000 and many > 150_000
 
 
+def test_a_choice_of_many_branches_weighs_as_the_classes_that_it_spells_out():
+    assert on_text("regex", "a(aaa|aab|aba|abb|baa|bab|bba|bbb){3}c", "").row > 200_000
+    assert on_text("regex", "aaa|aab|aba|abb|baa|bab|bba|bbb", "").row < 50_000
+
+
 def test_a_text_that_is_built_and_then_dropped_counts_in_full():
     long = on_text("regex_replace", "a", "𝄞" * 100, "g")
     assert long.held > 100 * 400 and long.size == MAX_TEXT_BYTES
