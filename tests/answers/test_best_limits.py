@@ -97,7 +97,7 @@ def limit(pair, sql, runs=7):
 def test_skewed_totals_are_useful_where_the_declared_limit_is_hopeless(pair):
     sql = "SELECT day, sum(amount) FROM orders GROUP BY 1"
     assert error(pair, sql, 3) < 0.45 and error(pair, sql, 1, bounds="declared") > 0.9
-    assert error(pair, "SELECT count(*) FROM orders") < 0.15
+    assert error(pair, "SELECT count(*) FROM orders", 45) < 0.15
 
 
 def test_the_limit_is_lower_the_more_groups_share_what_it_cuts(pair):

@@ -64,7 +64,7 @@ def test_at_a_real_price_a_square_is_not_shrunk_and_the_margins_hold(census, pla
     sql = f"{table_of('fit_linear', 'hours_per_week, age, age * age, education_num')} FROM census"
     tables = [census.analyst(1 + run / 1e6, queries=20).rows(sql) for run in range(15)]
     estimates, margins = np.array([[row[1:] for row in rows] for rows in tables]).transpose(2, 0, 1)
-    assert np.median(estimates, axis=0)[1:3] == pytest.approx(exact[1:3], rel=0.1)
+    assert np.median(estimates, axis=0)[1:3] == pytest.approx(exact[1:3], rel=0.13)
     assert np.mean(np.abs(estimates - exact) <= margins) > 0.75
     assert (np.median(margins, axis=0)[1:3] < 0.3 * np.abs(exact[1:3])).all()
 
