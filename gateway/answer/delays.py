@@ -10,10 +10,11 @@ from fractions import Fraction
 from functools import reduce
 from typing import TYPE_CHECKING, Literal
 
-from accountant import Budget
+from accountant import Budget, Pure
+from accountant.budget import MOST_EPSILON, epsilon_of
 from adapters.tree import Column, Join, Relation, Subquery
 from adapters.walk import walk
-from gateway.barrier import DEFAULT_ROWS, Bound, Cells, Days, Runs, part_kept
+from gateway.barrier import DEFAULT_ROWS, Bound, Cells, Days, LaplaceNoise, Runs, part_kept
 from gateway.errors import TooLarge
 from gateway.mechanisms.best_totals import BestTotalQuery
 from gateway.mechanisms.choices import ChoiceQuery
@@ -23,7 +24,8 @@ from gateway.mechanisms.distinct import DistinctQuery
 from gateway.mechanisms.quantiles import RankQuery
 from gateway.mechanisms.sampling import SamplingQuery
 from gateway.mechanisms.weighted import WeightedQuery
-from gateway.plan.model import Plan, QueryBatch
+from gateway.plan.model import Plan, PlanContext, QueryBatch
+from gateway.plan.pricing import noise_kind
 from gateway.result import Notice, Quote
 from gateway.util.figures import figure, megabytes
 
@@ -134,27 +136,39 @@ def check_wait(statement: PlannedStatement, batches: Iterable[QueryBatch]) -> No
         why += f", above all through {name}"
         forms = f"Aggregate in a subquery first, and apply {name} to its groups"
     forms += f". The owner can state a lower max_rows, or raise server.{setting}"
-    price = _price_that_works(runs, statement.context.budget, max(too_long, too_large), 2 * too_large)
+    price = _price_that_works(runs, statement.context, max(too_long, too_large), 2 * too_large)
     raise TooLarge(f"{problem}: {why}", hint=f"{forms}. {price}", position=scan.position)
 
 
-def _price_that_works(runs: Runs, budget: Budget, excess: float, roomy: float) -> str:
+def _price_that_works(runs: Runs, context: PlanContext, excess: float, roomy: float) -> str:
     """It shrinks the draws by `excess`, or by `roomy` if it can, which leaves more memory for the rows.
 
     A draw shrinks as its noise grows stronger, and only faster than that as its δ grows.
     """
+    budget, settings, is_pure = context.budget, context.settings, noise_kind(context) is LaplaceNoise
+
+    def price(epsilon: Fraction) -> Fraction:
+        return budget.price(Pure(epsilon) if is_pure else budget.gaussian_at(epsilon))
+
+    if settings.margin:
+        now = runs.amount / part_kept(budget)
+    else:  # not `runs.amount`, which for a standing statement is one day's
+        now = price(settings.epsilon) if settings.epsilon else budget.capacity / budget.queries
     power = 1 if budget.rule == "basic" else 2
-    least, better = (
-        runs.amount / part_kept(budget) * Fraction(_TO_SPARE * it) ** power for it in (excess, roomy)
-    )
-    if least > budget.capacity:
+    least, better = (now * Fraction(_TO_SPARE * it) ** power for it in (excess, roomy))
+    amount = min(max(least, better) if 2 * better <= budget.capacity else least, budget.capacity)
+    if is_pure:
+        needed = float(budget.pure_for(amount).epsilon)
+    else:
+        needed = epsilon_of(
+            "gaussian", float(budget.gaussian_for(amount).mu_squared), float(budget.delta_noise)
+        )
+    epsilon = f"{min(_rounded_up(max(needed, _LEAST_EPSILON)), MOST_EPSILON):g}"
+    if max(least, cost := price(Fraction(epsilon))) > budget.capacity:
         return "No price within this budget would do."
-    amount = max(least, better) if 2 * better <= budget.capacity else least
-    epsilon = min(_rounded_up(max(budget.epsilon_at(amount), _LEAST_EPSILON)), float(budget.epsilon))
-    share = replace(budget, epsilon=Fraction(epsilon)).capacity / budget.capacity
     return (
-        f"Or, at the risk of losing the charge if the table is too large to scan in time, "
-        f"pay {min(100, math.ceil(100 * share))}% of the budget, with /*+ epsilon({epsilon:g}) */."
+        "Or, at the risk of losing the charge if the table is too large to scan in time, "
+        f"pay up to {math.ceil(100 * cost / budget.capacity)}% of the budget, with /*+ epsilon({epsilon}) */."
     )
 
 

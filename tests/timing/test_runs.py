@@ -5,13 +5,14 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import count
+from itertools import count, product
 
 import pytest
 
 from accountant.log import read_log
 from adapters.base import Control, EngineError
 from adapters.duckdb import adapter
+from adapters.duckdb.usage import Room
 from gateway.barrier.timing import clock
 from gateway.barrier.timing.clock import Clock
 from gateway.barrier.timing.delay import Delay
@@ -178,16 +179,24 @@ def test_a_refusal_names_the_operation_that_takes_the_time_and_a_form_that_works
     assert analyst.ask(f"SELECT {value}, n FROM (SELECT cost, count(*) n FROM visits GROUP BY 1) t").columns
 
 
-@pytest.mark.parametrize("rows", [60_000, 80_000, 100_000])
-def test_a_refusal_quotes_no_less_than_its_price_costs(clinic, waits, rows):
-    analyst, sql = (
-        clinic.analyst(),
-        f"SELECT count(*) FROM visits, generate_series(1, {rows}) a WHERE cost > a",
-    )
-    with pytest.raises(TooLarge) as refusal:
-        analyst.ask(sql)
-    ((quoted, price),) = re.findall(r"pay (\d+)% of the budget, with (.*)\.", refusal.value.hint)
-    assert int(quoted) - 1 < 100 * analyst.ask(f"EXPLAIN {price} {sql}").quote.share <= int(quoted)
+@pytest.mark.parametrize("rule", ["gaussian", "zcdp", "advanced", "basic"])
+def test_a_refusal_names_a_price_that_works_and_costs_what_it_says(tmp_path, waits, rule):
+    tried = 0
+    with serving(copied(CLINIC, tmp_path, rule, "private")) as gateway:
+        gateway.service._barrier._adapter.room = Room(16e9, 64e9, 2)
+        analyst = gateway.analyst()
+        for rows, settings in product(
+            (5000, 40_000, 100_000), ({}, {"mechanism": "laplace"}, {"epsilon": 0.01})
+        ):
+            sql = f"SELECT count(*) FROM visits, generate_series(1, {rows}) a WHERE cost > a"
+            try:
+                analyst.ask(f"EXPLAIN {sql}", **settings)
+            except TooLarge as refusal:
+                for quoted, price in re.findall(r"pay up to (\d+)% of the budget, with (.*)\.", refusal.hint):
+                    share = analyst.ask(f"EXPLAIN {price} {sql}", **settings).quote.share
+                    assert 0.9 * (int(quoted) - 1) < 100 * share <= int(quoted) <= 100
+                    tried += 1
+    assert tried >= 3
 
 
 def test_what_would_wait_too_long_is_refused_free_with_a_price_that_works(clinic, waits):
